@@ -6,14 +6,12 @@ import torch
 
 from mxfp4_bundle import reference
 
-GOLDEN = Path(__file__).resolve().parents[2] / "shared/golden/quant.npz"
+GOLDEN = Path(__file__).with_name("golden") / "quant.npz"
 MAGNITUDES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 
 
 @pytest.fixture(scope="module")
 def golden():
-    if not GOLDEN.exists():
-        pytest.skip("the outputs of AMD's quantizer are not beside this checkout")
     return {name: torch.from_numpy(array) for name, array in np.load(GOLDEN).items()}
 
 

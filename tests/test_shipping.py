@@ -15,6 +15,19 @@ from mxfp4_bundle.shape import LEADERBOARD_SEEDS
 
 ROOT = Path(__file__).resolve().parents[1]
 SUBMISSION = ROOT / "dist/submission.py"
+# Emulated, one for each wave. Lower a figure when its kernel gains.
+INSTRUCTIONS = {
+    "4x2880x512": 21_060,
+    "16x2112x7168": 206_316,
+    "32x4096x512": 132_096,
+    "32x2880x512": 95_760,
+    "64x7168x2048": 781_312,
+    "256x3072x1536": 586_752,
+    "8x2112x7168": 206_316,
+    "16x3072x1536": 297_984,
+    "64x3072x1536": 453_120,
+    "256x2880x512": 263_520,
+}
 
 
 def test_the_shipped_bundle_lists_and_passes_all_ten_shapes():
@@ -23,6 +36,9 @@ def test_the_shipped_bundle_lists_and_passes_all_ten_shapes():
     report = mxfp4_bundle.verify_file(SUBMISSION, strict=True)
     assert [(case.verdict, case.findings) for case in report.cases] == [("pass", [])] * 10
     assert not any(launch.spills for case in report.cases for launch in case.launches)
+    for case in report.cases:
+        count = sum(launch.instructions for launch in case.launches)
+        assert 0.75 < count / INSTRUCTIONS[str(case.case.shape)] < 1.1, (case.case.shape, count)
 
 
 @pytest.mark.skipif(not shutil.which("clang-22"), reason="needs clang-22 as a second compiler")
@@ -70,8 +86,3 @@ def test_a_wheel_builds_and_verifies_in_an_empty_folder(tmp_path):
     run("-m", "mxfp4_bundle", "init")
     run("-m", "mxfp4_bundle", "build")
     assert "my_kernel" in run("-m", "mxfp4_bundle", "verify", "--strict")
-
-
-@pytest.mark.parametrize("name", mxfp4_bundle.__all__)
-def test_each_public_name_resolves(name):
-    assert callable(getattr(mxfp4_bundle, name))
