@@ -3,6 +3,7 @@
 import bisect
 import ctypes
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,12 +14,14 @@ from mxfp4_bundle import hardware
 from mxfp4_bundle.emulator import native
 from mxfp4_bundle.emulator.dispatch import Launch
 from mxfp4_bundle.emulator.memory import POISON, Allocation
+from mxfp4_bundle.emulator.printf import formatted
 from mxfp4_bundle.emulator.trace import EVENT, INSTRUCTION, Trace
 from mxfp4_bundle.findings import Finding
 from mxfp4_bundle.shape import round_up
 from mxfp4_bundle.toolchain.code_object import CodeObject
 
 DEFAULT_STALL_LIMIT = 20_000_000
+_QUARANTINE = 256  # freed allocations whose addresses are kept, so that a later use can be named
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Run:
     products: int = 0  # the most multiplications that its instructions could have done
     # Branches that junk steered. They are faults only if other junk changes the result.
     junk_branches: list[Finding] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)  # the first calls of printf, lane by lane
+    print_count: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,8 @@ class Device:
         weakref.finalize(self, self._core.device_destroy, self._handle).atexit = False
         self._stall_limit = stall_limit
         self._poison = POISON
-        # Starts the last workgroup first, in launches whose workgroups all fit the chip at once.
-        self.runs_backwards = False
+        self.schedule = 0  # the seed of the order in which waves run; see core/machine/schedule.hpp
+        self._freed: deque[Allocation] = deque()
         self._allocations: dict[int, Allocation] = {}
         self._modules: dict[CodeObject, _Module] = {}
         self._launches: list[Launch] = []
@@ -81,7 +86,11 @@ class Device:
 
     def free(self, allocation: Allocation) -> None:
         if self._allocations.pop(allocation.address, None):
-            self._core.device_unmap(self._handle, allocation.address)
+            self._core.device_free(self._handle, allocation.address)
+            allocation.discard()
+            self._freed.append(allocation)
+            if len(self._freed) > _QUARANTINE:
+                self._core.device_unmap(self._handle, self._freed.popleft().address)
 
     def set_poison(self, byte: int) -> None:
         """Changes what undefined memory holds, now and in later allocations and launches."""
@@ -125,9 +134,8 @@ class Device:
             dispatch.sample_size = len(sample.workgroups)
             dispatch.wave_limit = sample.wave_limit
             dispatch.skip_arithmetic = True
-        elif self.runs_backwards and (count := launch.workgroups) <= dispatch.resident_limit:
-            dispatch.sample = (ctypes.c_uint32 * count)(*reversed(range(count)))
-            dispatch.sample_size = count
+        else:
+            dispatch.schedule = self.schedule
         self._launches.append(launch)
         number = len(self._launches) - 1
         executed, findings = self._collect(
@@ -135,6 +143,8 @@ class Device:
                 self._handle, dispatch, number, checks, trace, sink
             )
         )
+        if executed == native.OUT_OF_MEMORY:
+            raise MemoryError(f"to emulate {launch.kernel.display_name}")
         return Run(
             abs(executed),
             executed > 0,
@@ -142,6 +152,7 @@ class Device:
             self._trace(module) if trace else None,
             self._core.device_products(self._handle),
             [replace(f, kind="uninitialized") for f in findings if f.kind == "junk-branch"],
+            *self._printed(),
         )
 
     def explain_junk(self, address: int) -> Finding | None:
@@ -156,8 +167,11 @@ class Device:
         if not self._launches or self._launches[-1] is not launch:
             for allocation in self._arguments:
                 self.free(allocation)
+            hostcall = self._core.device_open_hostcall(self._handle) if launch.calls_the_host else 0
             self._arguments = (
-                self.upload(launch.kernarg_segment(), "the kernel's arguments", is_input=True),
+                self.upload(
+                    launch.kernarg_segment(hostcall), "the kernel's arguments", is_input=True
+                ),
                 self.upload(launch.packet(), "the dispatch packet", is_input=True),
             )
         return self._arguments
@@ -176,6 +190,14 @@ class Device:
             self._modules[code] = _Module(image, program, instructions)
         return self._modules[code]
 
+    def _printed(self) -> tuple[list[str], int]:
+        messages: list[bytes] = []
+        sink = native.MessageSink(
+            lambda words, count: messages.append(ctypes.string_at(words, 8 * count))
+        )
+        count = self._core.device_take_messages(self._handle, sink)
+        return list(map(formatted, messages)), count
+
     def _trace(self, module: _Module) -> Trace:
         fields = (ctypes.c_uint64 * 4)()
         self._core.device_trace(self._handle, fields)
@@ -187,17 +209,15 @@ class Device:
     def _collect(self, call: Callable[[Any], int]) -> tuple[int, list[Finding]]:
         raw: list[tuple[bytes, bytes, list[int]]] = []
         result = call(
-            native.FindingSink(lambda kind, text, numbers: raw.append((kind, text, numbers[:11])))
+            native.FindingSink(lambda kind, text, numbers: raw.append((kind, text, numbers[:14])))
         )
         return result, [self._finding(*fields) for fields in raw]
 
     def _finding(self, kind: bytes, message: bytes, numbers: list[int]) -> Finding:
-        is_error, number, address, related, x, y, z, wave, lane, count, return_address = numbers
+        is_error, number, address, related, x, y, z, wave, lane, count, *calls = numbers
         launch = self._launches[number]
         text, places = _locate(launch.code, address)
-        if not places:  # a library's function, such as the one behind assert
-            call, callers = _locate(launch.code, return_address - 4)
-            places = callers if call and call.startswith("s_swappc") else []
+        places += [place for call in calls for place in _locate(launch.code, call)[1]]
         other_text, other_places = _locate(launch.code, related)
         return Finding(
             kind.decode(),

@@ -64,11 +64,16 @@ class Launch:
             return f"{self.threads} threads of {self.vector_registers} registers do not fit a CU"
         return None
 
-    def kernarg_segment(self) -> bytes:
+    @property
+    def calls_the_host(self) -> bool:
+        return any(each.kind == "hidden_hostcall_buffer" for each in self.kernel.arguments)
+
+    def kernarg_segment(self, hostcall_buffer: int) -> bytes:
         """The arguments and then the hidden ones, padded because scalar loads read ahead."""
         size = round_up(max(self.kernel.kernarg_bytes, len(self.arguments)), 64) + 64
         segment = bytearray(self.arguments.ljust(size, b"\0"))
         hidden = {"hidden_grid_dims": 3, "hidden_dynamic_lds_size": self.shared_bytes}
+        hidden["hidden_hostcall_buffer"] = hostcall_buffer
         for axis, groups, threads in zip("xyz", self.grid, self.block, strict=True):
             hidden |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": threads}
         for argument in self.kernel.arguments:

@@ -16,7 +16,8 @@ class Allocation:
 
     def __init__(self, size: int, name: str, defined: bool, poison: int = POISON) -> None:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
-        pages = np.frombuffer(mmap.mmap(-1, 2 * (size + _GUARD_BYTES), flags), np.uint8)
+        self._pages = mmap.mmap(-1, 2 * (size + _GUARD_BYTES), flags)
+        pages = np.frombuffer(self._pages, np.uint8)
         self.name = name
         self.size = size
         self.data: NDArray[np.uint8] = pages[_GUARD_BYTES : _GUARD_BYTES + size]
@@ -25,3 +26,7 @@ class Allocation:
         if not defined:
             self.data[:] = poison
             self.undefined[:] = 0xFF
+
+    def discard(self) -> None:
+        """Gives the memory back, and keeps the addresses from being used again."""
+        self._pages.madvise(mmap.MADV_DONTNEED)

@@ -13,6 +13,8 @@ CORE = Path(__file__).with_name("core")
 _FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"]
 
 FindingSink = ctypes.CFUNCTYPE(None, c_char_p, c_char_p, POINTER(c_int64))
+MessageSink = ctypes.CFUNCTYPE(None, c_void_p, c_uint64)
+OUT_OF_MEMORY = -(2**63)
 
 
 class Dispatch(ctypes.Structure):
@@ -31,6 +33,7 @@ class Dispatch(ctypes.Structure):
         ("wave_limit", c_uint32),
         ("skip_arithmetic", c_uint32),
         ("poison", c_uint32),
+        ("schedule", c_uint64),
     )
 
 
@@ -38,9 +41,12 @@ _SIGNATURES = {
     "device_create": (c_void_p,),
     "device_destroy": (None, c_void_p),
     "device_map": (None, c_void_p, c_void_p, c_uint64, c_void_p, c_char_p, c_bool),
+    "device_free": (None, c_void_p, c_uint64),
     "device_unmap": (None, c_void_p, c_uint64),
     "device_explain_junk": (None, c_void_p, c_uint64, FindingSink),
     "device_launch": (c_int64, c_void_p, POINTER(Dispatch), c_uint32, c_bool, c_bool, FindingSink),
+    "device_open_hostcall": (c_uint64, c_void_p),
+    "device_take_messages": (c_uint64, c_void_p, MessageSink),
     "device_products": (c_uint64, c_void_p),
     "device_trace": (None, c_void_p, POINTER(c_uint64)),
     "program_create": (c_void_p, c_void_p, c_char_p),

@@ -122,11 +122,11 @@ def _at_source_lines(diagnostics: str, assembly: str) -> str:
 
 
 def _device_libraries(flags: Sequence[str]) -> list[str]:
-    """Our printf must come before ockl's, and the control constants after their users."""
+    """The control constants come after their users."""
     support, bitcode = _support_bitcode(flags), find_hip().bitcode
     return [
         word
-        for library in (support, bitcode / "ocml.bc", bitcode / "ockl.bc", support)
+        for library in (bitcode / "ocml.bc", bitcode / "ockl.bc", support)
         for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library))
     ]
 

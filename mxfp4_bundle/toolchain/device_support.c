@@ -1,4 +1,4 @@
-// Linked into device code as bitcode, around AMD's ocml and ockl.
+// Linked into device code as bitcode, after AMD's ocml and ockl.
 
 #define CONTROL const __attribute__((address_space(4)))
 
@@ -11,25 +11,3 @@ CONTROL _Bool __oclc_wavefrontsize64 = 1;
 CONTROL int __oclc_wavefrontsize_log2 = 6;
 CONTROL int __oclc_ISA_version = 9500;
 CONTROL int __oclc_ABI_version = 600;
-
-// ockl's printf waits for a host thread to answer. Here it prints nothing, so that a failed
-// assert goes straight to its trap.
-typedef unsigned long word;
-
-word __ockl_printf_begin(word version) { return 0; }
-word __ockl_printf_append_string_n(word message, const char* text, word size, int last) {
-  return 0;
-}
-word __ockl_printf_append_args(word message, int count, word a, word b, word c, word d, word e,
-                               word f, word g, int last) {
-  return 0;
-}
-
-word __ockl_fprintf_stderr_begin(void) { return 0; }
-word __ockl_fprintf_append_string_n(word message, const char* text, word size, int last) {
-  return 0;
-}
-word __ockl_fprintf_append_args(word message, int count, word a, word b, word c, word d, word e,
-                                word f, word g, int last) {
-  return 0;
-}

@@ -157,9 +157,9 @@ class LaterCalls:
         self, inputs: Inputs, originals: Inputs, expected: torch.Tensor, backwards: bool = False
     ) -> _Outcome:
         emulation = self._emulation
-        emulation.gpu.device.runs_backwards = backwards
+        emulation.gpu.device.schedule = int(backwards)
         call = emulation.call(self._entry, inputs)
-        emulation.gpu.device.runs_backwards = False
+        emulation.gpu.device.schedule = 0
         findings, output, call.result = list(call.findings), call.result, None
         if call.is_cut_short:
             return _Outcome(findings)

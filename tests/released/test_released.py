@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from released import interface
 
 import mxfp4_bundle
-from released import interface
 
 RELEASED = json.loads((interface.HERE / "interface.json").read_text())
 

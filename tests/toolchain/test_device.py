@@ -133,7 +133,7 @@ def test_our_headers_give_the_hardware_instructions(each_compiler):
     assert "v_ldexp_f32" in body(code, "maths")
     assert re.search(r"buffer_load_dwordx4 .* lds .*buffer_load_dword .* lds", body(code, "to_lds"))
     assert "s_trap 2" in texts(code)
-    assert "hidden_hostcall_buffer" not in [item.kind for item in code.kernels["talks"].arguments]
+    assert "hidden_hostcall_buffer" in [item.kind for item in code.kernels["talks"].arguments]
 
 
 @needs_objdump

@@ -105,9 +105,9 @@ HANDOFFS = {
     "early_total": ((3, 0, 0), UNWAITED),
     "plain_sum": ((1, 0, 0), UNORDERED),
     "zeroed_in_kernel": ((1, 0, 0), UNORDERED),
-    "short_wait": ((0, 0, 0), "which workgroup (3, 0, 0) writes"),
+    "short_wait": ((3, 0, 0), "which workgroup (0, 0, 0) reads"),
     "reset_at_start": ((1, 0, 0), UNORDERED),
-    "overwrites_read": ((3, 0, 0), "which workgroup (0, 0, 0) reads"),
+    "overwrites_read": ((3, 0, 0), "which workgroup (2, 0, 0) reads"),
     "spin": ((0, 0, 0), IN_L2),
     "lane_flags": ((0, 0, 0), IN_L1),
     "barriers": ((1, 0, 0), IN_L2),
@@ -142,7 +142,7 @@ def test_a_race_is_found_although_this_schedule_gives_the_right_answer():
     outcome = run("faults.hip", "read_after_write_faulty")
     assert outcome.out[64:128].tolist() == list(range(64))
     [race] = outcome.findings
-    assert race.count == 2 * 64 and "ds_write" in race.related
+    assert race.count == 2 and "ds_write" in race.related
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ struct Device {
   GlobalMemory memory;
   JunkOrigins origins{1};
   Trace trace;
+  Hostcall hostcall;
   u64 products = 0;
 };
 
@@ -19,6 +20,9 @@ struct InstructionFacts {
   u8 unit, passes, wait_states, bytes;
 };
 
+constexpr i64 kOutOfMemory = INT64_MIN;
+
+using MessageSink = void (*)(const u64* words, u64 count);
 using FindingSink = void (*)(const char* kind, const char* message, const i64* numbers);
 
 void send(const Finding& f, FindingSink sink) {
@@ -32,8 +36,11 @@ void send(const Finding& f, FindingSink sink) {
                          f.wave,
                          f.lane,
                          i64(f.count),
-                         f.return_address};
-  sink(f.kind.c_str(), f.message.c_str(), numbers);
+                         f.calls[0],
+                         f.calls[1],
+                         f.calls[2],
+                         f.calls[3]};
+  sink(f.kind, f.message.c_str(), numbers);
 }
 
 }  // namespace
@@ -49,6 +56,7 @@ void device_map(Device* device, u8* data, u64 size, u8* undefined, const char* n
   device->memory.add({Space::kGlobal, name, data, size, undefined, is_input});
 }
 
+void device_free(Device* device, u64 address) { device->memory.free(address); }
 void device_unmap(Device* device, u64 address) { device->memory.remove(address); }
 
 // Sends the load behind the junk at an address, unless nothing has written there.
@@ -62,21 +70,34 @@ void device_explain_junk(Device* device, u64 address, FindingSink sink) {
 // Returns the number of wave-instructions run, negated if the launch did not finish.
 i64 device_launch(Device* device, const Dispatch* dispatch, u32 number, bool checks, bool traces,
                   FindingSink sink) {
-  Launch launch(*dispatch, device->memory, number);
+  Launch launch(*dispatch, device->memory, device->hostcall, number);
   if (checks) {
     launch.watch(check_waits(launch));
     launch.watch(check_hazards(launch));
-    launch.watch(check_lds_races(launch));
-    launch.watch(check_global_races(launch));
+    launch.watch(check_races(launch));
     launch.watch(check_junk(launch, device->origins));
   }
   device->trace.events.clear();
   device->trace.lines.clear();
   if (traces) launch.watch(record_trace(device->trace));
-  const bool finished = launch.run();
+  bool finished = false;
+  try {
+    finished = launch.run();
+  } catch (const std::bad_alloc&) {
+    return kOutOfMemory;
+  }
   device->products = launch.products();
   for (const Finding& finding : launch.findings()) send(finding, sink);
   return finished ? launch.executed() : -launch.executed();
+}
+
+u64 device_open_hostcall(Device* device) { return device->hostcall.open(device->memory); }
+
+// Hands over the first of what kernels have printed, and returns how much there was.
+u64 device_take_messages(Device* device, MessageSink sink) {
+  for (const auto& words : std::exchange(device->hostcall.messages, {}))
+    sink(words.data(), words.size());
+  return std::exchange(device->hostcall.message_count, 0);
 }
 
 // The most multiplications that the last launch could have done.

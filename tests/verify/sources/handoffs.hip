@@ -109,13 +109,13 @@ TWINS(reset_at_start) {
 }
 // Workgroup 0 waits for one arrival too few.
 TWINS(short_wait) {
-  MINE = t + g;
+  MINE = t + g;  // @short_wait
   __threadfence();
   __syncthreads();
   if (t == 0) atomicAdd(zeros, 1);
   if (g != 0) return;
   while (LOAD_SC1(zeros) < 4 - faulty) continue;
-  SUM(COHERENT)  // @short_wait
+  SUM(COHERENT)
 }
 // Every workgroup reads, and the last one to run here reuses the place.
 TWINS(overwrites_read) {

@@ -11,8 +11,7 @@ using JunkOrigins = std::vector<Finding>;
 
 std::unique_ptr<Observer> check_waits(Launch& launch);
 std::unique_ptr<Observer> check_hazards(Launch& launch);
-std::unique_ptr<Observer> check_lds_races(Launch& launch);
-std::unique_ptr<Observer> check_global_races(Launch& launch);
+std::unique_ptr<Observer> check_races(Launch& launch);
 std::unique_ptr<Observer> check_junk(Launch& launch, JunkOrigins& origins);
 
 // Calls `visit(lane, word, dword, bytes)` for each aligned dword that an access touches: `word`

@@ -1,11 +1,12 @@
 // hazard: two instructions stand closer than the wait states that the hardware leaves to software.
-// The rules are those of the CDNA4 ISA guide (4.5 and 7.6), and LLVM's where that pads less.
+// The rules follow the chip: the CDNA4 ISA guide (4.5, 7.3 and 7.6), and reports from hardware
+// where they ask for more. LLVM pads less in places, so compiled code can have hazards too.
 #include "checks.hpp"
 
 namespace gfx950 {
 namespace {
 
-constexpr int kLongestRule = 19;  // the guide has 20, but LLVM looks no further back
+constexpr int kLongestRule = 20;
 
 bool touches(const std::vector<RegisterRange>& ranges, RegisterRange range) {
   return std::ranges::any_of(ranges, [&](RegisterRange other) { return other.overlaps(range); });
@@ -13,6 +14,12 @@ bool touches(const std::vector<RegisterRange>& ranges, RegisterRange range) {
 
 bool is_first_or_second_source(const Instruction& in, RegisterRange range) {
   return in.sources[0].reg.overlaps(range) || in.sources[1].reg.overlaps(range);
+}
+
+// A scale is an instruction of its own, in front of the same opcode.
+bool is_same_operation(const Instruction& a, const Instruction& b) {
+  const auto opcode = [](std::string_view name) { return name.substr(name.find("32_")); };
+  return opcode(a.mnemonic) == opcode(b.mnemonic);
 }
 
 int after_matrix(const Instruction& first, const Instruction& second) {
@@ -28,7 +35,8 @@ int after_matrix(const Instruction& first, const Instruction& second) {
   }
   const RegisterRange accumulator = second.sources[2].reg;
   if (!accumulator.overlaps(result) || (is_f32 && !second.has(kF32Matrix))) return 0;
-  if (accumulator == result) return is_short ? 2 : 0;
+  // The sum is forwarded only between equal instructions (llvm/llvm-project 218363).
+  if (accumulator == result && is_same_operation(first, second)) return is_short ? 2 : 0;
   return is_f32 ? first.passes : first.passes + 2 - (is_short && second.has(kF32Matrix));
 }
 
@@ -36,13 +44,13 @@ int after_vector_result(const Instruction& first, RegisterRange written,
                         const Instruction& second) {
   const bool reads = touches(second.reads, written), writes = touches(second.writes, written);
   if (first.has(kDot) && (reads || writes)) {
-    if (second.unit == Unit::kMatrix) return 0;
     if (first.mnemonic != second.mnemonic || is_first_or_second_source(second, written)) return 3;
   }
   if (reads && (second.unit == Unit::kMatrix || second.has(kDpp | kLaneSwap))) return 2;
   if (reads && second.has(kLaneAccess)) return 1;
   if (!second.is_valu()) return 0;
   if (first.has(kPartialWrite) && (reads || writes)) return 1;
+  if (first.has(kLowByteWrite) && second.has(kPartialWrite | kLowByteWrite) && writes) return 1;
   return reads && first.has(kTranscendental) && !second.has(kTranscendental);
 }
 
@@ -71,11 +79,11 @@ int required_wait_states(const Instruction& first, const Instruction& second) {
     case Unit::kScalar:
       return needs_settled_m0(second) && touches(first.writes, {kM0, 1});
     case Unit::kVmem: {
-      const bool is_wide_store = first.sources[kData].reg.count > 2 &&
-                                 first.sources[kScalarOffset].kind != Operand::kRegister;
-      return is_wide_store && second.is_valu() && touches(second.writes, first.sources[kData].reg)
-                 ? 2
-                 : 0;
+      const RegisterRange data = first.sources[kData].reg;
+      if (data.count <= 2 || !second.is_valu() || !touches(second.writes, data)) return 0;
+      // With a scalar offset the guide asks for none, but gfx950 needs one (llvm/llvm-project
+      // 197267).
+      return first.sources[kScalarOffset].kind == Operand::kRegister ? 1 : 2;
     }
     case Unit::kVector:
       for (RegisterRange written : first.writes) {
@@ -87,25 +95,6 @@ int required_wait_states(const Instruction& first, const Instruction& second) {
     default:
       return 0;
   }
-}
-
-// Whether `goal` lies within `budget` instructions of `from`, on a way that avoids `fork`.
-bool leads_to(const Instruction* from, const Instruction& goal, const Instruction& fork,
-              int budget) {
-  for (; budget > 0 && from != &fork && from->size && !from->has(kEndsWave); ++from) {
-    if (from == &goal) return true;
-    budget -= from->mnemonic != "s_nop";  // LLVM may have padded that way later
-    if (from->unit != Unit::kBranch) continue;
-    if (leads_to(from->target, goal, fork, budget)) return true;
-    if (!from->mnemonic.starts_with("s_cbranch")) break;
-  }
-  return false;
-}
-
-// Where both ways of a branch soon meet again, LLVM pads for only one of them.
-bool has_detour(const Instruction& fork, const Instruction& taken, const Instruction& goal) {
-  if (!fork.mnemonic.starts_with("s_cbranch")) return false;
-  return leads_to(&taken == fork.target ? &fork + 1 : fork.target, goal, fork, kLongestRule);
 }
 
 class HazardCheck : public Observer {
@@ -156,10 +145,6 @@ class HazardCheck : public Observer {
         newer_results.push_back(first.destination.reg);
       }
       if (between < required) {
-        for (int i = 1; i < steps; ++i) {
-          if (has_detour(*history.back(wave, i), i > 1 ? *history.back(wave, i - 1) : in, in))
-            return;
-        }
         launch_.report(
             wave, "hazard", Severity::kWarning, -1,
             [&] {

@@ -24,6 +24,7 @@ void with_immediate(const std::string& name, Unit unit, Execute execute, u32 tra
 void branch_if(const std::string& condition, RegisterRange tested, bool when_nonzero) {
   define("s_cbranch_" + condition, [=](Syntax& text, Instruction& in) {
     in.unit = Unit::kBranch;
+    in.traits = kConditional;
     in.immediate = text.encoded_immediate();
     in.sources[0] = Operand::of(tested);
     in.sources[1] = Operand::constant(when_nonzero);
@@ -44,6 +45,8 @@ void program_counter(const std::string& name, bool saves, bool jumps) {
       const u64 base = reinterpret_cast<u64>(program.image());
       if (in.sources[0].kind) wave.next = program.at(wave.read(in.sources[0]) - base);
       if (in.destination.kind) wave.write(in.destination, base + in.address + in.size);
+      if (in.destination.kind && in.sources[0].kind) wave.calls.push_back(&in);
+      if (!wave.calls.empty() && wave.next == wave.calls.back() + 1) wave.calls.pop_back();
     };
   });
 }
@@ -141,11 +144,10 @@ void define_control() {
   define("s_setreg_b32", decode_set_mode);
   define("s_setreg_imm32_b32", decode_set_mode);
   define("s_getreg_b32", decode_get_register);
-  // An interrupt only wakes the host.
   define("s_sendmsg", [](Syntax& text, Instruction& in) {
     if (text.encoded_immediate() != 1) unsupported("a message other than MSG_INTERRUPT");
     in.sources[0] = Operand::of({kM0, 1});
-    in.execute = [](Wave&, const Instruction&) {};
+    in.execute = [](Wave& wave, const Instruction&) { wave.launch->hostcall().serve(); };
   });
   // Clocks only have to advance.
   for (const char* name : {"s_memtime", "s_memrealtime"}) {

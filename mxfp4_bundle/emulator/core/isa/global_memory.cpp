@@ -110,6 +110,7 @@ void run_buffer(Wave& wave, const Instruction& in) {
       wave.launch->perform(wave, Space::kGlobal, part);
     }
   }
+  if (in.has(kAtomic)) wave.launch->check_alignment(wave, access, access.lanes & ~whole, true);
   access.lanes &= whole;
   wave.launch->perform(wave, Space::kGlobal, access);
   finish(wave, in);
@@ -135,7 +136,7 @@ void run_scalar_load(Wave& wave, const Instruction& in) {
 void define_scalar_load(const std::string& name, u32 traits) {
   define(name, [traits](Syntax& text, Instruction& in) {
     in.unit = Unit::kSmem;
-    in.traits = kLoad | traits | (text.flag("glc") ? kCoherent | kSkipsL1 : 0);
+    in.traits = kLoad | traits | (text.flag("glc") ? kCoherent | kSkipsL1 | kScoped : 0);
     in.bytes = 4;
     in.destination = text.operand();
     in.sources[kScalarBase] = text.operand();
@@ -157,13 +158,16 @@ bool decode_common(Syntax& text, Instruction& in, Addressing addressing) {
   in.execute = kRun[addressing];
   in.offsets[0] = text.number("offset");
   if (addressing == kFlatAddress) in.traits |= kFlat;
+  if (addressing == kScratchAddress) in.traits |= kScratch;
   if (addressing == kBufferAddress) {
     in.traits |= kBuffer;
     in.immediate = (text.flag("offen") ? kHasOffset : 0) | (text.flag("idxen") ? kHasIndex : 0);
   }
-  if (text.flag("sc1")) in.traits |= kCoherent | kSkipsL1;
+  if (text.flag("sc1")) in.traits |= kCoherent | kSkipsL1 | kScoped;
   if (text.flag("nt")) in.traits |= kSkipsL1;
-  return text.flag("sc0");
+  const bool has_sc0 = text.flag("sc0");
+  if (has_sc0) in.traits |= kScoped;
+  return has_sc0;
 }
 
 // The scalar parts of the address come last in the text.

@@ -18,7 +18,7 @@ enum Trait : u32 {
   kDpp = 1 << 1,
   kLaneAccess = 1 << 2,  // v_readlane, v_readfirstlane and v_writelane
   kLaneSwap = 1 << 3,
-  kPartialWrite = 1 << 4,  // writes only a high byte or half of its destination
+  kPartialWrite = 1 << 4,  // writes only a byte or half of its destination, through a selector
   kDot = 1 << 5,
   kDivFmas = 1 << 6,
   kCarryIn = 1 << 7,
@@ -36,7 +36,12 @@ enum Trait : u32 {
   kExchange = 1 << 19,  // an atomic that replaces the old value
   kF32Matrix = 1 << 20,
   kEndsWave = 1 << 21,
-  kSum = 1 << 22,  // an atomic that adds or counts
+  kSum = 1 << 22,     // an atomic that adds or counts
+  kScoped = 1 << 23,  // sc0 or sc1, as atomic and volatile loads and stores have
+  kScratch = 1 << 24,
+  kConditional = 1 << 25,
+  kWaits = 1 << 26,         // see waits_for_value
+  kLowByteWrite = 1 << 27,  // a conversion into the lowest byte or half
 
   kAccessesMemory = kLoad | kStore | kAtomic,
 };
@@ -128,7 +133,7 @@ struct Instruction {
   // Moves loaded data from staging to the destination. It only moves bits, so it serves shadows.
   void (*deliver)(Registers&, const Instruction&, u64 exec) = nullptr;
 
-  const Instruction* target = nullptr;
+  const Instruction* target = nullptr;  // of a branch, unless a register holds it
   std::string mnemonic;
   std::string problem;  // why it cannot run, if it cannot
 

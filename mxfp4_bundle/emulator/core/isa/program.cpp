@@ -75,8 +75,32 @@ Program::Program(const u8* image, std::string_view listing) : image_(image) {
   };
   for (Instruction& in : instructions_) {
     in.index = &in - instructions_.data();
-    if (in.unit == Unit::kBranch) in.target = at(in.address + 4 + 4 * i16(in.immediate));
+    if (in.unit == Unit::kBranch && (in.has(kConditional) || !in.sources[0].kind))
+      in.target = at(in.address + 4 + 4 * i16(in.immediate));
   }
+  uses_ = std::vector<std::atomic<u8>>(instructions_.size());
+  find_listeners();
+}
+
+void Program::find_listeners() {
+  for (Instruction& in : instructions_) {
+    if (!in.has(kAccessesMemory) || !in.destination.kind || in.has(kScratch)) continue;
+    if (waits_for_value(in)) in.traits |= kWaits;
+    for (Space space : {Space::kGlobal, Space::kLds}) {
+      if (!in.has(kFlat) && (in.unit == Unit::kLds) != (space == Space::kLds)) continue;
+      waits_in_[int(space)] |= in.has(kWaits);
+      listens_in_[int(space)] |= in.has(kAtomic | kScoped);
+    }
+  }
+}
+
+ValueUse Program::use_of(const Instruction& load) const {
+  std::atomic<u8>& known = uses_[load.index];
+  if (!known) {
+    const ValueUse use = follow_value(load);
+    known = 4 | use.guesses << 1 | use.steers;
+  }
+  return {bool(known & 1), bool(known & 2)};
 }
 
 const Instruction* Program::at(u64 address) const {

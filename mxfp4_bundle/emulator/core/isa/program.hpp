@@ -1,10 +1,12 @@
 // A code object's instructions, decoded once.
 #pragma once
 
+#include <atomic>
 #include <string_view>
 #include <vector>
 
-#include "instruction.hpp"
+#include "../machine/memory.hpp"
+#include "value_flow.hpp"
 
 namespace gfx950 {
 
@@ -18,9 +20,19 @@ class Program {
   // The instruction at an offset into the image; one that stops the launch if there is none.
   const Instruction* at(u64 address) const;
 
+  ValueUse use_of(const Instruction& load) const;
+  // Whether any instruction could take a write to this space as a signal.
+  bool may_hear(Space space, bool is_declared) const {
+    return waits_in_[int(space)] || (is_declared && listens_in_[int(space)]);
+  }
+
  private:
+  void find_listeners();
+
   const u8* image_;
   std::vector<Instruction> instructions_;
+  bool waits_in_[2] = {}, listens_in_[2] = {};  // global memory, and LDS
+  mutable std::vector<std::atomic<u8>> uses_;   // found on demand; 0 until then
 };
 
 }  // namespace gfx950

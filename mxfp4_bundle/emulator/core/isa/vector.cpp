@@ -297,8 +297,7 @@ void decode(const VectorOp& op, Syntax& text, Instruction& in) {
     source.type = type;
     if (op.form & kMixed && type == Type::kF16) source.field = {u8(16 * bits(in.op_sel, i, 1)), 16};
   }
-  // A conversion into the lowest byte or half needs no wait state.
-  if (in.op_sel >> 2 == 0) in.traits &= ~kPartialWrite;
+  if (in.has(kPartialWrite) && in.op_sel >> 2 == 0) in.traits ^= kPartialWrite | kLowByteWrite;
 
   if (op.form & kHalves) decode_halves(text, in, listed);
   if (op.form & kMixed && op.result == Type::kF16) {

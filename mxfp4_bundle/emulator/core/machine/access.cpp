@@ -42,10 +42,6 @@ void Launch::perform(Wave& wave, Space space, Access& access) {
 }
 
 void Launch::perform_global(Wave& wave, Access& access) {
-  const Instruction& in = *wave.current;
-  if (access.kind == Access::kAtomic || (access.kind == Access::kLoad && in.has(kSkipsL1))) {
-    notice_polling(wave, access.offset[std::countr_zero(access.lanes)]);
-  }
   // Nearly always one pass: each takes the lanes that share the first one's allocation.
   for (u64 left = access.lanes; left;) {
     const int first = std::countr_zero(left);
@@ -95,6 +91,9 @@ void Launch::perform_private(Wave& wave, Region& region, u64 limit, u64 lane_str
 
 void Launch::move_data(Wave& wave, Access& access) {
   for (auto& observer : observers_) observer->access(wave, *wave.current, access);
+  if (access.kind == Access::kAtomic) check_alignment(wave, access, access.lanes, false);
+  if (wave.current->has(kAtomic | kWaits | kSkipsL1 | kScoped))
+    notice_synchronization(wave, access);
   switch (access.kind) {
     case Access::kLoad:
       return access.gather(access.region->data, wave.regs);
@@ -113,16 +112,18 @@ void Launch::stray(Wave& wave, Access& access, u64 lanes, const Region* near, i6
   const auto describe = [&] {
     const std::string action =
         std::string(verb(access)) + " " + std::to_string(access.bytes) + " bytes at ";
-    if (near)
-      return action + "offset " + std::to_string(offset) + " of " + near->name + ", which holds " +
-             std::to_string(size) + " bytes";
+    if (near) {
+      return action + "offset " + std::to_string(offset) + " of " + near->name +
+             (near->is_freed ? ", which has been freed"
+                             : ", which holds " + std::to_string(size) + " bytes");
+    }
     char address[24];
     std::snprintf(address, sizeof address, "%#llx", static_cast<unsigned long long>(offset));
     return action + address + ", in no device allocation (a wild, freed or host pointer)";
   };
   const bool is_load = access.kind == Access::kLoad;
-  const bool is_defined =
-      is_load && near && (near->space == Space::kLds || wave.current->has(kBuffer));
+  const bool is_defined = is_load && near && !near->is_freed &&
+                          (near->space == Space::kLds || wave.current->has(kBuffer));
   report(wave, "out-of-bounds", is_defined ? Severity::kWarning : Severity::kError,
          std::countr_zero(lanes), describe);
   if (!is_load) return;
@@ -137,22 +138,18 @@ void Launch::stray(Wave& wave, Access& access, u64 lanes, const Region* near, i6
   }
 }
 
-// A wave that asks again for the same shared word is probably waiting for another workgroup.
-void Launch::notice_polling(Wave& wave, u64 address) {
-  const u64 key = address * 31 + wave.current->index;
-  u64& recent = wave.recent_polls[wave.current->index % wave.recent_polls.size()];
-  if (recent == key) {
-    wave.state = Wave::kYielded;
-    wave.polled_address = address;
-    wave.polled_byte = byte_at(address);
-  }
-  // Kept for a while, so that a loop over several flags comes round to it. The while is random,
-  // because a loop can step over every multiple of a fixed one.
-  if (recent == 0 || wave.executed * 0x9E3779B97F4A7C15 >> 56 == 0) recent = key;
-}
-
-u8 Launch::byte_at(u64 address) {
-  return memory_.containing(address) ? *reinterpret_cast<const u8*>(address) : 0;
+// The chip tests an atomic's alignment before a buffer's range, so a masked lane can fault too.
+void Launch::check_alignment(const Wave& wave, const Access& access, u64 lanes, bool are_masked) {
+  for_lanes(lanes, [&](int lane) {
+    const u64 excess = access.offset[lane] % access.bytes;
+    if (!excess) return;
+    report(wave, "crash", are_masked ? Severity::kWarning : Severity::kError, lane, [&] {
+      const std::string size = std::to_string(access.bytes);
+      const std::string fault = "an atomic of " + size + " bytes lies " + std::to_string(excess) +
+                                " past a multiple of " + size + ", on which the chip faults";
+      return fault + (are_masked ? " even out of a buffer's range; mask it with 0x80000000" : "");
+    });
+  });
 }
 
 void Launch::after_memory(Wave& wave) {

@@ -10,7 +10,7 @@ enum class Severity { kWarning, kError };
 constexpr u32 kNoAddress = ~0u;
 
 struct Finding {
-  std::string kind;
+  const char* kind;
   Severity severity;
   std::string message;
   u32 launch;  // its number on the device
@@ -19,7 +19,7 @@ struct Finding {
   std::array<u32, 3> workgroup;
   int wave;
   int lane;
-  u32 return_address;  // meaningful only inside a called function
+  std::array<u32, 4> calls;  // that led here, innermost first
   u64 count = 1;
 };
 

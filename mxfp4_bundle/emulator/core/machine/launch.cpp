@@ -1,16 +1,11 @@
-// Scheduling. A workgroup runs alone to its end, unless it waits for another one through memory:
-// then more are admitted, up to what the chip could hold. A waiter looks again as soon as one that
-// has ended changed its word, so that a wait for too few is over too early here as well.
+// Starts workgroups and waves, and runs their instructions.
 #include "launch.hpp"
-
-#include <deque>
 
 namespace gfx950 {
 namespace {
 
 constexpr int kSlice = 4096;              // instructions before the next wave gets its turn
 constexpr u32 kDynamicStackBytes = 8192;  // for recursion and indirect calls
-constexpr int kReturnAddress = 30;        // s[30:31], by the calling convention
 
 // The instruction as it runs under s_set_gpr_idx_on.
 Instruction with_indexed_operands(const Wave& wave, Instruction in) {
@@ -39,49 +34,17 @@ u32 most_products(const Instruction& in) {
   return in.unit != Unit::kVector ? 0 : kLanes * (in.has(kDot) ? 8 : 2);
 }
 
-struct Aborted {};
-
 }  // namespace
 
-Launch::Launch(const Dispatch& dispatch, GlobalMemory& memory, u32 number)
-    : dispatch_(dispatch), memory_(memory), number_(number) {
+Launch::Launch(const Dispatch& dispatch, GlobalMemory& memory, Hostcall& hostcall, u32 number)
+    : dispatch_(dispatch),
+      memory_(memory),
+      hostcall_(hostcall),
+      number_(number),
+      schedule_(dispatch.schedule, dispatch.workgroups(), dispatch.resident_limit) {
   std::memcpy(&descriptor_, program().image() + dispatch.descriptor, sizeof descriptor_);
   scratch_bytes_ =
       descriptor_.scratch_bytes + bits(descriptor_.properties, 11, 1) * kDynamicStackBytes;
-}
-
-bool Launch::run() {
-  const u32* grid = dispatch_.grid;
-  const u64 total = dispatch_.sample ? dispatch_.sample_size : u64{grid[0]} * grid[1] * grid[2];
-  std::deque<std::unique_ptr<Workgroup>> resident;
-  const auto finishes = [&](std::unique_ptr<Workgroup>& group) {
-    if (!take_turn(*group)) return false;
-    for (auto& observer : observers_) observer->workgroup_ends(*group);
-    spare_.push_back(std::move(group));
-    return true;
-  };
-  try {
-    for (u64 started = 0; started < total || !resident.empty();) {
-      if (started < total && resident.size() < dispatch_.resident_limit) {
-        resident.push_front(
-            start_workgroup(dispatch_.sample ? dispatch_.sample[started] : started));
-        ++started;
-      }
-      auto group = std::move(resident.front());
-      resident.pop_front();
-      if (!finishes(group)) {
-        resident.push_back(std::move(group));
-      } else if (started < total) {
-        for (auto& waiter : resident) {
-          if (has_news(*waiter)) finishes(waiter);
-        }
-        std::erase(resident, nullptr);
-      }
-    }
-  } catch (Aborted) {
-    return false;
-  }
-  return true;
 }
 
 std::unique_ptr<Workgroup> Launch::start_workgroup(u32 id) {
@@ -103,10 +66,8 @@ std::unique_ptr<Workgroup> Launch::start_workgroup(u32 id) {
   }
   auto group = std::move(spare_.back());
   spare_.pop_back();
-  const u32* grid = dispatch_.grid;
   group->id = id;
-  group->position = {id % grid[0], id / grid[0] % grid[1], id / grid[0] / grid[1]};
-  group->barriers = 0;
+  group->position = position_of(id);
   group->lds.reset(dispatch_.lds_bytes, dispatch_.poison);
   for (auto& wave : group->waves) start_wave(*wave);
   for (auto& observer : observers_) observer->workgroup_starts(*group);
@@ -158,40 +119,13 @@ void Launch::start_wave(Wave& wave) {
   wave.current = wave.next;
   wave.state = Wave::kRunning;
   wave.executed = 0;
+  wave.calls.clear();
   wave.mode = bits(descriptor_.rsrc1, 12, 8) | bits(descriptor_.rsrc1, 21, 1) << 8 |
               bits(descriptor_.rsrc1, 23, 1) << 9;
   wave.indexed_operands = 0;
-  wave.counters = wave.at_barrier = {};
-  wave.recent_polls = {};
+  wave.counters = {};
+  wave.polling.reset();
   wave.scratch.reset(u64{scratch_bytes_} * kLanes, dispatch_.poison);
-}
-
-bool Launch::has_news(const Workgroup& group) {
-  return std::ranges::any_of(group.waves, [&](const auto& wave) {
-    return wave->state == Wave::kYielded && byte_at(wave->polled_address) != wave->polled_byte;
-  });
-}
-
-// True when the workgroup has ended, false when it can only wait for other workgroups.
-bool Launch::take_turn(Workgroup& group) {
-  for (auto& wave : group.waves) {
-    if (wave->state == Wave::kYielded) wave->state = Wave::kRunning;
-  }
-  for (;;) {
-    size_t in_state[4] = {};
-    for (auto& wave : group.waves) {
-      if (wave->state == Wave::kRunning) run_slice(*wave);
-      ++in_state[wave->state];
-    }
-    if (in_state[Wave::kRunning]) continue;
-    if (in_state[Wave::kYielded]) return false;
-    if (!in_state[Wave::kAtBarrier]) return true;
-    ++group.barriers;  // waves that have ended count as arrived
-    for (auto& wave : group.waves) {
-      wave->at_barrier = wave->counters;
-      if (wave->state == Wave::kAtBarrier) wave->state = Wave::kRunning;
-    }
-  }
 }
 
 void Launch::run_slice(Wave& wave) {
@@ -200,7 +134,7 @@ void Launch::run_slice(Wave& wave) {
       throw Stop{"hang", "no wave ended within the limit of " +
                              std::to_string(dispatch_.stall_limit) + " instructions"};
     }
-    for (int i = 0; i < kSlice && wave.state == Wave::kRunning; ++i) {
+    for (slice_ = 0; slice_ < kSlice && wave.state == Wave::kRunning; ++slice_) {
       const Instruction& in = *wave.next;
       wave.current = wave.next++;
       ++executed_;
@@ -218,7 +152,7 @@ void Launch::run_slice(Wave& wave) {
     throw Aborted{};
   }
   // A sampled wave may be waiting for a workgroup that is not in the sample.
-  if (dispatch_.skip_arithmetic && wave.state == Wave::kYielded &&
+  if (dispatch_.skip_arithmetic && wave.state == Wave::kWaiting &&
       wave.executed > dispatch_.stall_limit / 4096)
     wave.state = Wave::kEnded;
   if (wave.state == Wave::kEnded) stalled_for_ = 0;
@@ -232,6 +166,9 @@ inline void Launch::step(Wave& wave, const Instruction& in) {
 
 Finding Launch::locate(const Wave& wave, const char* kind, Severity severity, int lane) const {
   if (lane < 0) lane = std::countr_zero(wave.regs.exec()) % kLanes;
+  decltype(Finding::calls) calls;
+  for (size_t i = 0; i < calls.size(); ++i)
+    calls[i] = i < wave.calls.size() ? wave.calls.rbegin()[i]->address : kNoAddress;
   return {.kind = kind,
           .severity = severity,
           .launch = number_,
@@ -240,8 +177,7 @@ Finding Launch::locate(const Wave& wave, const char* kind, Severity severity, in
           .workgroup = wave.group->position,
           .wave = wave.index,
           .lane = lane,
-          .return_address =
-              u32(wave.regs.pair(kReturnAddress) - reinterpret_cast<u64>(program().image()))};
+          .calls = calls};
 }
 
 }  // namespace gfx950

@@ -5,7 +5,9 @@
 
 #include "../isa/program.hpp"
 #include "finding.hpp"
+#include "hostcall.hpp"
 #include "observer.hpp"
+#include "schedule.hpp"
 
 namespace gfx950 {
 
@@ -39,11 +41,14 @@ struct Dispatch {
   u32 wave_limit;       // instructions after which a sampled wave is cut off; 0 for none
   u32 skip_arithmetic;  // leave out the MFMAs' sums, when only the trace is wanted
   u32 poison;           // the byte that fresh registers, LDS and scratch hold
+  u64 schedule;         // its seed
+
+  u64 workgroups() const { return sample ? sample_size : u64{grid[0]} * grid[1] * grid[2]; }
 };
 
 class Launch {
  public:
-  Launch(const Dispatch& dispatch, GlobalMemory& memory, u32 number);
+  Launch(const Dispatch& dispatch, GlobalMemory& memory, Hostcall& hostcall, u32 number);
 
   void watch(std::unique_ptr<Observer> observer) { observers_.push_back(std::move(observer)); }
   // False if a finding ended it early.
@@ -52,6 +57,11 @@ class Launch {
   const Dispatch& dispatch() const { return dispatch_; }
   const Program& program() const { return *dispatch_.program; }
   int vector_registers() const { return 8 * (bits(descriptor_.rsrc1, 0, 6) + 1); }
+  Hostcall& hostcall() { return hostcall_; }
+  std::array<u32, 3> position_of(u32 workgroup) const {
+    const u32* grid = dispatch_.grid;
+    return {workgroup % grid[0], workgroup / grid[0] % grid[1], workgroup / grid[0] / grid[1]};
+  }
   u32 number() const { return number_; }
   u64 executed() const { return executed_; }
   // The most multiplications that the instructions run so far could have done.
@@ -61,6 +71,7 @@ class Launch {
   // Carries out an access whose `offset` holds addresses in `space`.
   void perform(Wave& wave, Space space, Access& access);
   void after_memory(Wave& wave);
+  void check_alignment(const Wave& wave, const Access& access, u64 lanes, bool are_masked);
 
   // A finding at the wave's current instruction; `lane` is -1 for its first active lane.
   Finding locate(const Wave& wave, const char* kind, Severity severity, int lane) const;
@@ -69,18 +80,29 @@ class Launch {
   void report(const Wave& wave, const char* kind, Severity severity, int lane, Describe describe,
               u32 related_address = kNoAddress) {
     const auto [entry, is_new] =
-        seen_.try_emplace({wave.current->index, severity, kind}, findings_.size());
+        seen_.try_emplace({wave.current->address, severity, kind}, findings_.size());
     if (!is_new) return void(++findings_[entry->second].count);
     Finding& finding = findings_.emplace_back(locate(wave, kind, severity, lane));
     finding.message = describe();
     finding.related_address = related_address;
   }
+  void report(const Finding& finding) {
+    const auto [entry, is_new] =
+        seen_.try_emplace({finding.address, finding.severity, finding.kind}, findings_.size());
+    if (is_new) return findings_.push_back(finding);
+    ++findings_[entry->second].count;
+  }
 
  private:
+  enum class Turn { kEnded, kWaits, kSwitches };
+  struct Aborted {};
+
+  Turn take_turn(Workgroup& group);
+  void notice_synchronization(Wave& wave, const Access& access);
+  bool may_give_up(Wave& wave);
+
   std::unique_ptr<Workgroup> start_workgroup(u32 id);
   void start_wave(Wave& wave);
-  bool has_news(const Workgroup& group);
-  bool take_turn(Workgroup& group);
   void run_slice(Wave& wave);
   void step(Wave& wave, const Instruction& in);
 
@@ -88,16 +110,19 @@ class Launch {
   void perform_private(Wave& wave, Region& region, u64 limit, u64 lane_stride, Access& access);
   void move_data(Wave& wave, Access& access);
   void stray(Wave& wave, Access& access, u64 lanes, const Region* near, i64 offset, u64 size);
-  void notice_polling(Wave& wave, u64 address);
-  u8 byte_at(u64 address);
 
   const Dispatch& dispatch_;
   GlobalMemory& memory_;
+  Hostcall& hostcall_;
   u32 number_;
+  Schedule schedule_;
+  bool is_switching_ = false;
+  int slice_ = 0;                // the instructions that the running wave has had in this turn
+  std::map<u32, u64> patience_;  // by polling instruction, when it runs out
   Descriptor descriptor_;
   u32 scratch_bytes_;
   std::vector<std::unique_ptr<Observer>> observers_;
-  std::vector<std::unique_ptr<Workgroup>> spare_;
+  std::deque<std::unique_ptr<Workgroup>> spare_;
   int slots_ = 0;
   u64 executed_ = 0;
   u64 products_ = 0;

@@ -22,6 +22,8 @@ struct Region {
   u64 size = 0;
   u8* undefined = nullptr;  // a set bit for each bit of data that holds junk; null if none can
   bool is_input = false;
+  bool is_freed = false;
+  bool is_shared_with_host = false;
   std::vector<u32> origins;  // for each dword, where stored junk came from; empty until needed
 
   u64 address() const { return reinterpret_cast<u64>(data); }
@@ -44,13 +46,15 @@ struct OwnedRegion : Region {
 class GlobalMemory {
  public:
   void add(Region region) { regions_[region.address()] = std::move(region); }
+  // Its address stays known until `remove`, so that a use after the free can be named.
+  void free(u64 address) { regions_.at(address).is_freed = true; }
   void remove(u64 address) { regions_.erase(address); }
 
   Region* containing(u64 address) {
     auto after = regions_.upper_bound(address);
     if (after == regions_.begin()) return nullptr;
     Region& region = std::prev(after)->second;
-    return address - region.address() < region.size ? &region : nullptr;
+    return address - region.address() < region.size && !region.is_freed ? &region : nullptr;
   }
 
   // The region that a stray address was most likely meant for.

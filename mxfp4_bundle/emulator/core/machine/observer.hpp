@@ -17,6 +17,7 @@ class Observer {
   virtual void stray_load(Wave&, const Instruction&, const Access&, const std::string& /*what*/) {}
   // Called after a memory instruction only.
   virtual void after_memory(Wave&, const Instruction&) {}
+  virtual void barrier_opens(Workgroup&) {}
   virtual void workgroup_ends(Workgroup&) {}
 };
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "../isa/instruction.hpp"
-#include "memory.hpp"
+#include "polling.hpp"
 
 namespace gfx950 {
 
@@ -19,6 +19,7 @@ struct Counter {
   u32 done = 0;
 
   void wait(u32 outstanding) { done = std::max(done, issued - std::min(outstanding, issued)); }
+  bool operator==(const Counter&) const = default;
 };
 
 enum CounterName : u8 { kVmCounter, kLdsCounter, kSmemCounter, kCounters };
@@ -29,7 +30,8 @@ constexpr CounterName counter_of(Unit unit) {
 }
 
 struct Wave {
-  enum State : u8 { kRunning, kYielded, kAtBarrier, kEnded };
+  // A paused wave has let others in at an atomic. A waiting one is polling memory.
+  enum State : u8 { kRunning, kPaused, kWaiting, kAtBarrier, kEnded, kStates };
 
   Launch* launch;
   Workgroup* group;
@@ -38,14 +40,13 @@ struct Wave {
   State state;
   const Instruction* current;
   const Instruction* next;
+  std::vector<const Instruction*> calls;  // that have not returned
   u64 executed;
   u32 mode;
   u8 indexed_operands;  // s_set_gpr_idx_on: src0, src1, src2, dst
   Counters counters;
-  Counters at_barrier;  // as of the last barrier, which is all that other waves can rely on
-  std::array<u64, 16> recent_polls;
-  u64 polled_address;  // when it last yielded
-  u8 polled_byte;
+  Polling polling;
+  u64 state_at_poll;  // a digest of its registers
   OwnedRegion scratch;
   Registers regs;
 
@@ -65,7 +66,6 @@ struct Workgroup {
   u32 id;  // in dispatch order
   std::array<u32, 3> position;
   int slot;
-  u32 barriers;  // passed so far
   OwnedRegion lds;
   std::vector<std::unique_ptr<Wave>> waves;
 };
