@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from mxfp4_bundle.shape import BENCHMARK_SEEDS
+from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS
 
 ROOT = Path(__file__).resolve().parents[1]
 SIX_SHAPES = [f"--shape={shape}" for shape in BENCHMARK_SEEDS]

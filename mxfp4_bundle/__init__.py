@@ -7,19 +7,19 @@ submission needs neither torch nor a compiler.
 import pkgutil
 from typing import Any
 
-from mxfp4_bundle.errors import explaining_missing_extra
+from mxfp4_bundle.base.errors import explaining_missing_extra
 
 _PUBLIC = {
-    "Shape": "shape:Shape",
-    "BundleError": "errors:BundleError",
-    "InputError": "errors:InputError",
-    "UnjudgedError": "errors:UnjudgedError",
-    "load_config": "config:load_config",
+    "Shape": "problems.mxfp4.shape:Shape",
+    "BundleError": "base.errors:BundleError",
+    "InputError": "base.errors:InputError",
+    "UnjudgedError": "base.errors:UnjudgedError",
+    "load_config": "bundle.config:load_config",
     "render": "bundle:render",
     "verify_file": "verify:verify",
-    "quantize": "reference:quantize",
-    "shuffle_weight": "reference:shuffle_weight",
-    "shuffle_scales": "reference:shuffle_scales",
+    "quantize": "mxfp4:quantize",
+    "shuffle_weight": "mxfp4:shuffle_weight",
+    "shuffle_scales": "mxfp4:shuffle_scales",
     "profile_file": "profile:profile",
 }
 __all__ = list(_PUBLIC)

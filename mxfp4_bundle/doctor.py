@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mxfp4_bundle import submit
-from mxfp4_bundle.errors import INSTALL_EXTRA, BundleError, UnjudgedError
-from mxfp4_bundle.harness import real_gpu
-from mxfp4_bundle.toolchain import aiter_kernels, compiler
-from mxfp4_bundle.toolchain.cache import cache_dir
+from mxfp4_bundle.backends import probe as real_gpu
+from mxfp4_bundle.base.cache import cache_dir
+from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, UnjudgedError
+from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.leaderboard import submit
+from mxfp4_bundle.toolchain import compiler
 
 _RUNNERS_TRITON = "3.6"
 

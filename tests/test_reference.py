@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
 
 GOLDEN = Path(__file__).with_name("golden") / "quant.npz"
 MAGNITUDES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import mxfp4_bundle
-from mxfp4_bundle.shape import LEADERBOARD_SEEDS
+from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS
 
 ROOT = Path(__file__).resolve().parents[1]
 SUBMISSION = ROOT / "dist/submission.py"

@@ -6,7 +6,7 @@ mxfp4-bundle build --target library && python decode.py
 import torch
 from dist.mxfp4_mm import mxfp4_mm
 
-from mxfp4_bundle.reference import quantize, shuffle_scales, shuffle_weight
+from mxfp4_bundle.mxfp4 import quantize, shuffle_scales, shuffle_weight
 
 HIDDEN, INTERMEDIATE = 5120, 25600
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mxfp4_bundle.findings import Finding, Verdict, judge
-from mxfp4_bundle.records import Measurement
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.base.findings import Finding, Verdict, judge
+from mxfp4_bundle.leaderboard.records import Measurement
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 RANKED_RUNS = 100
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mxfp4_bundle import records
+from mxfp4_bundle.backends import probe as real_gpu
+from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.bench.results import RANKED_RUNS, ShapeTime
 from mxfp4_bundle.bundle import kernels_in
-from mxfp4_bundle.findings import Finding
-from mxfp4_bundle.harness import real_gpu
-from mxfp4_bundle.shape import BENCHMARK_SEEDS, Shape
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape
 
 if TYPE_CHECKING:
-    from mxfp4_bundle.harness.settings import Settings
+    from mxfp4_bundle.backends.settings import Settings
 
 
 def require_gpu() -> real_gpu.GpuInfo:
@@ -32,7 +32,7 @@ def bench(
 
     The measurements name their device and kernel, ready for `records.add`.
     """
-    from mxfp4_bundle.harness.settings import Settings
+    from mxfp4_bundle.backends.settings import Settings
 
     text = records.read_submission(file) if file else None
     gpu, times = require_gpu(), []
@@ -49,7 +49,7 @@ def bench(
 def _run(
     path: Path | None, shapes: list[Shape], runs: int, gpu: real_gpu.GpuInfo, settings: "Settings"
 ) -> Iterator[ShapeTime]:
-    from mxfp4_bundle.harness.process import ChildLostError, deferred, run_in_child
+    from mxfp4_bundle.isolation.process import ChildLostError, deferred, run_in_child
 
     while shapes:
         task = deferred("mxfp4_bundle.bench.timer:time_shapes", path, shapes, runs, gpu)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import torch
 
+from mxfp4_bundle.backends import gpu as real_run
+from mxfp4_bundle.backends.gpu import RealRun, StoppedError, copied
+from mxfp4_bundle.backends.probe import GpuInfo
+from mxfp4_bundle.backends.submission import Entry
 from mxfp4_bundle.bench.results import ShapeTime
-from mxfp4_bundle.harness import real_run
-from mxfp4_bundle.harness.real_gpu import GpuInfo
-from mxfp4_bundle.harness.real_run import RealRun, StoppedError, copied
-from mxfp4_bundle.harness.submission import Entry
-from mxfp4_bundle.records import Measurement
-from mxfp4_bundle.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.leaderboard.records import Measurement
+from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
 from mxfp4_bundle.verify.gpu import check_output
 
 # The leaderboard's own figures.

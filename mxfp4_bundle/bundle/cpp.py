@@ -5,9 +5,9 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.files import Project, read_text
-from mxfp4_bundle.variants.templating import Line
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import Project, read_text
+from mxfp4_bundle.bundle.variants.templating import Line
 
 MAX_INCLUDE_DEPTH = 64
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.bundle.config import parse_range
 from mxfp4_bundle.bundle.plan import HIP_FLAGS, Plan, Sources
-from mxfp4_bundle.config import parse_range
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.shape import Shape
-from mxfp4_bundle.variants import Choice, Value
+from mxfp4_bundle.bundle.variants import Choice, Value
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 _COMMENT = re.compile(r"^# kernel (\S+) (\{.*\})[ \t\r]*$", re.MULTILINE)
 

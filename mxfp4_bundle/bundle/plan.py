@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import Project
 from mxfp4_bundle.bundle.cpp import CppSource, find_kernel, marked
 from mxfp4_bundle.bundle.python import PythonSource, expression
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.files import Project
-from mxfp4_bundle.variants import Choice, Variant
-from mxfp4_bundle.variants.templating import Line
+from mxfp4_bundle.bundle.variants import Choice, Variant
+from mxfp4_bundle.bundle.variants.templating import Line
 
 HIP_FLAGS = ("-O3",)
 _PROBLEM_HEADER = "blocks/problem.hpp"

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.variants.templating import Line
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.bundle.variants.templating import Line
 
 
 @dataclass(frozen=True)

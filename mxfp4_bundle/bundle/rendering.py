@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from mxfp4_bundle import lint
+from mxfp4_bundle.base.errors import BundleError, InputError
+from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.identity import digest, identity_comment
 from mxfp4_bundle.bundle.plan import HIP_FLAGS, Plan, Sources
 from mxfp4_bundle.bundle.python import check_bundle, merge_imports, string_literal
-from mxfp4_bundle.config import Config
-from mxfp4_bundle.errors import BundleError, InputError
-from mxfp4_bundle.shape import MAX_DIMENSION, MAX_TENSOR_BYTES
-from mxfp4_bundle.variants import GENERIC
+from mxfp4_bundle.bundle.variants import GENERIC
+from mxfp4_bundle.leaderboard import lint
+from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION, MAX_TENSOR_BYTES
 
 TARGETS = {"leaderboard": "submission.py.j2", "library": "library.py.j2"}
 _LINE_LENGTH = 88  # black's default, so that running black on a bundle changes nothing

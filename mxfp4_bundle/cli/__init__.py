@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
+from mxfp4_bundle.base.errors import BundleError, UnjudgedError, explaining_missing_extra
 from mxfp4_bundle.cli._options import OWES_JSON, print_json
-from mxfp4_bundle.errors import BundleError, UnjudgedError, explaining_missing_extra
 
 
 class _Commands(click.Group):

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 DEFAULT_OUTPUTS = {"leaderboard": Path("dist/submission.py"), "library": Path("dist/mxfp4_mm.py")}
 OWES_JSON = "owes_json"  # in click's context, until the one object has been printed

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from mxfp4_bundle.base.errors import BundleError
+from mxfp4_bundle.base.files import MAX_SOURCE_BYTES, read_bytes
 from mxfp4_bundle.bundle import render, shapes_in
+from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.cli._options import DEFAULT_OUTPUTS, warn
-from mxfp4_bundle.config import Config, load_config
-from mxfp4_bundle.errors import BundleError
-from mxfp4_bundle.files import MAX_SOURCE_BYTES, read_bytes
-from mxfp4_bundle.shape import BENCHMARK_SEEDS, LEADERBOARD_SEEDS, TEST_SEEDS, Shape
+from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, LEADERBOARD_SEEDS, TEST_SEEDS, Shape
 
 
 def checked_shapes(file: Path) -> list[Shape]:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from mxfp4_bundle import records
 from mxfp4_bundle.cli._options import FILE, warn
+from mxfp4_bundle.leaderboard import records
 
 results_option = click.option(
     "--results",

@@ -53,7 +53,7 @@ def settings_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_settings(compiler: str | None, **options: Any) -> None:
-        from mxfp4_bundle.harness.settings import Settings
+        from mxfp4_bundle.backends.settings import Settings
 
         if compiler:
             os.environ["MXFP4_BUNDLE_COMPILER"] = os.path.abspath(

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mxfp4_bundle import bench as timing
+from mxfp4_bundle.base.files import readable_file
+from mxfp4_bundle.base.findings import EXIT_STATUS, worst
 from mxfp4_bundle.cli._options import json_option, print_json, submission_argument
 from mxfp4_bundle.cli._project import scored_shapes, warn_if_stale
 from mxfp4_bundle.cli._recording import record, results_option
 from mxfp4_bundle.cli._running import settings_options, shapes_option
-from mxfp4_bundle.files import readable_file
-from mxfp4_bundle.findings import EXIT_STATUS, worst
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 if TYPE_CHECKING:
-    from mxfp4_bundle.harness.settings import Settings
+    from mxfp4_bundle.backends.settings import Settings
     from mxfp4_bundle.report.benchmarks import Timed
 
 _STOCK = "reference"

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
+from mxfp4_bundle.base.errors import InputError, UnjudgedError
+from mxfp4_bundle.base.files import write_atomically
 from mxfp4_bundle.cli._options import FILE, json_option, print_json
-from mxfp4_bundle.errors import InputError, UnjudgedError
-from mxfp4_bundle.files import write_atomically
 
 
 @click.command()
@@ -23,10 +23,11 @@ def calibrate(timings: Path | None, only_score: bool, output: Path | None, as_js
     """
     from rich.progress import Progress
 
+    from mxfp4_bundle.calibrate import amd_table, calibration
+    from mxfp4_bundle.fake_rocm import aiter_kernels
     from mxfp4_bundle.report.calibration import print_calibration
     from mxfp4_bundle.report.console import console
-    from mxfp4_bundle.timing import amd_table, calibration, parameters
-    from mxfp4_bundle.toolchain import aiter_kernels
+    from mxfp4_bundle.timing import parameters
 
     if only_score and output:
         raise InputError("--score fits nothing, so there is nothing for --output to hold")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.files import DATA_DIR, read_text, write_atomically
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import DATA_DIR, read_text, write_atomically
 
 _STARTER = DATA_DIR / "templates" / "starter"
 _FILES = ("shapes.yaml", "templates/variants/my_kernel.j2", "kernels/my_kernel.hip")

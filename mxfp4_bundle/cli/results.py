@@ -2,16 +2,16 @@ from pathlib import Path
 
 import click
 
-from mxfp4_bundle import records
+from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, InputError
 from mxfp4_bundle.bundle import kernel_id, kernels_in
+from mxfp4_bundle.bundle.config import Config, load_config
+from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.cli._options import FILE, json_option, print_json, shapes_file_option, warn
 from mxfp4_bundle.cli._recording import record, results_option
-from mxfp4_bundle.config import Config, load_config
-from mxfp4_bundle.errors import INSTALL_EXTRA, BundleError, InputError
-from mxfp4_bundle.records import Measurement
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.leaderboard.records import Measurement
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.measurements import Estimate, print_measurements
-from mxfp4_bundle.variants import Choice
 
 
 @click.group()

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import click
 
-from mxfp4_bundle import records
-from mxfp4_bundle import submit as popcorn
+from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, UnjudgedError
+from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.bundle import kernels_in
 from mxfp4_bundle.cli._options import submission_argument, warn
 from mxfp4_bundle.cli._project import staleness
 from mxfp4_bundle.cli._recording import record, results_option
-from mxfp4_bundle.errors import INSTALL_EXTRA, BundleError, UnjudgedError
-from mxfp4_bundle.files import readable_file
-from mxfp4_bundle.lint import lint_file
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.leaderboard import submit as popcorn
+from mxfp4_bundle.leaderboard.lint import lint_file
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.measurements import print_measurements
 

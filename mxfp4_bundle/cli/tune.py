@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import write_atomically
 from mxfp4_bundle.bundle import render
+from mxfp4_bundle.bundle.config import Config, load_config, write_choices
 from mxfp4_bundle.cli._options import Positive, json_option, print_json, shapes_file_option
 from mxfp4_bundle.cli._running import settings_options, shapes_option
-from mxfp4_bundle.config import Config, load_config, write_choices
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.files import write_atomically
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 if TYPE_CHECKING:
-    from mxfp4_bundle.harness.settings import Settings
+    from mxfp4_bundle.backends.settings import Settings
     from mxfp4_bundle.tune import Outcome
 
 

@@ -5,12 +5,12 @@ import click
 from rich.console import Console
 from rich.table import Table
 
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.bundle.config import find_config, load_config
+from mxfp4_bundle.bundle.variants import Catalog, Choice, Variant
+from mxfp4_bundle.bundle.variants.variant import spell
 from mxfp4_bundle.cli._options import SHAPE, json_option, print_json, shapes_file_option, warn
-from mxfp4_bundle.config import find_config, load_config
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.shape import Shape
-from mxfp4_bundle.variants import Catalog, Choice, Variant
-from mxfp4_bundle.variants.variant import spell
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 
 @click.command()

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from mxfp4_bundle import hardware
+from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.base.numbers import round_up
+from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.emulator import native
 from mxfp4_bundle.emulator.dispatch import Launch
 from mxfp4_bundle.emulator.memory import POISON, Allocation
 from mxfp4_bundle.emulator.printf import formatted
 from mxfp4_bundle.emulator.trace import EVENT, INSTRUCTION, Trace
-from mxfp4_bundle.findings import Finding
-from mxfp4_bundle.shape import round_up
-from mxfp4_bundle.toolchain.code_object import CodeObject
 
 DEFAULT_STALL_LIMIT = 20_000_000
 _QUARANTINE = 256  # freed allocations whose addresses are kept, so that a later use can be named

@@ -4,9 +4,9 @@ import math
 import struct
 from dataclasses import dataclass
 
-from mxfp4_bundle import hardware
-from mxfp4_bundle.shape import round_up
-from mxfp4_bundle.toolchain.code_object import CodeObject, Kernel
+from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.numbers import round_up
+from mxfp4_bundle.codeobject.code_object import CodeObject, Kernel
 
 Dim3 = tuple[int, int, int]
 

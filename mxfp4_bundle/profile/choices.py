@@ -7,16 +7,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.cache import entry, tree_digest
+from mxfp4_bundle.base.files import write_atomically
 from mxfp4_bundle.bundle import kernel_id, render_draft
-from mxfp4_bundle.config import Config
-from mxfp4_bundle.files import write_atomically
-from mxfp4_bundle.harness.process import ChildLostError
-from mxfp4_bundle.harness.settings import Settings
+from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.variants import Catalog, Choice
+from mxfp4_bundle.isolation.process import ChildLostError
 from mxfp4_bundle.profile.run import Profiler
 from mxfp4_bundle.timing import parameters
-from mxfp4_bundle.toolchain.cache import entry, tree_digest
 from mxfp4_bundle.toolchain.hip_command import toolchain_key
-from mxfp4_bundle.variants import Catalog, Choice
 
 _BUILD_FAILED = re.compile(r"RuntimeError: Error building extension '\w+': ")
 

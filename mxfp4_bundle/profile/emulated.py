@@ -8,14 +8,14 @@ from pathlib import Path
 
 import torch
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.backends.emulated import Emulation
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.findings import Finding, fold, judge
 from mxfp4_bundle.emulator import Allocation, Device, Launch, Run
-from mxfp4_bundle.findings import Finding, fold, judge
-from mxfp4_bundle.harness.emulation import Emulation
-from mxfp4_bundle.harness.settings import Settings
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.profile.launches import describe
 from mxfp4_bundle.profile.results import CaseProfile, LaunchProfile
-from mxfp4_bundle.shape import Shape
 from mxfp4_bundle.timing.parameters import EMPTY_KERNEL_US, FURTHER_LAUNCH_US, load_parameters
 from mxfp4_bundle.timing.replay import Replay
 from mxfp4_bundle.timing.workload import Buffer, capture

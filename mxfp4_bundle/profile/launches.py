@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from mxfp4_bundle import hardware
+from mxfp4_bundle.base import hardware
 from mxfp4_bundle.emulator import Unit
 from mxfp4_bundle.profile.results import LaunchProfile, LineCost
 from mxfp4_bundle.timing.replay import ACTIVITIES, Timing

@@ -4,9 +4,9 @@ import statistics
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mxfp4_bundle import hardware
-from mxfp4_bundle.findings import Finding, Verdict, judge
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.findings import Finding, Verdict, judge
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.timing.parameters import EMPTY_KERNEL_US
 
 BASIS = "estimated for an MI355X under the leaderboard's timer, from emulated instructions"

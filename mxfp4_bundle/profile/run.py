@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from mxfp4_bundle.files import readable_file
-from mxfp4_bundle.harness.process import ChildLostError, deferred, run_in_child
-from mxfp4_bundle.harness.settings import Settings, prepare_emulator
+from mxfp4_bundle.backends.settings import Settings, prepare_emulator
+from mxfp4_bundle.base.files import readable_file
+from mxfp4_bundle.isolation.process import ChildLostError, deferred, run_in_child
+from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape, distinct_shapes
 from mxfp4_bundle.profile.results import CaseProfile, Profile
-from mxfp4_bundle.shape import BENCHMARK_SEEDS, Shape, distinct_shapes
 from mxfp4_bundle.timing import replay
 from mxfp4_bundle.timing.parameters import load_parameters
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rich.console import Console
 
+from mxfp4_bundle.backends.probe import GpuInfo
 from mxfp4_bundle.bench import ShapeTime, geomean_us
-from mxfp4_bundle.harness.real_gpu import GpuInfo
 from mxfp4_bundle.report.console import table
 from mxfp4_bundle.report.measurements import spell_time
 from mxfp4_bundle.report.verdicts import print_finding

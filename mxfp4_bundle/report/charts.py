@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mxfp4_bundle import hardware
+from mxfp4_bundle.base import hardware
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile
 
 Pair = tuple[CaseProfile, CaseProfile | None]  # one shape, in our file and in the other

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from mxfp4_bundle.records import Measurement
+from mxfp4_bundle.leaderboard.records import Measurement
 from mxfp4_bundle.report.console import table
 
 

@@ -9,8 +9,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from mxfp4_bundle import hardware
-from mxfp4_bundle.findings import Finding
+from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
 from mxfp4_bundle.profile.results import BASIS
 from mxfp4_bundle.report.console import table

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rich.console import Console
 from rich.text import Text
 
-from mxfp4_bundle.findings import Finding
+from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.report.console import table
 from mxfp4_bundle.verify import Report
 

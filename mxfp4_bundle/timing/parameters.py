@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.files import read_text
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import read_text
 
 # The leaderboard's timer, as competitors report it. AMD's timer has a floor of its own, below.
 EMPTY_KERNEL_US = 5.8

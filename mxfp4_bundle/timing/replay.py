@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mxfp4_bundle import hardware
+from mxfp4_bundle.base import hardware
 from mxfp4_bundle.emulator import Trait, Unit
 from mxfp4_bundle.timing.parameters import Parameters
 from mxfp4_bundle.timing.workload import Buffer, Workload

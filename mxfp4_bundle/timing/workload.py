@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mxfp4_bundle import hardware
+from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.emulator import Device, Launch, Run, Sample, Trace, Trait, Unit
-from mxfp4_bundle.findings import Finding
 
 _WHOLE_LAUNCH_INSTRUCTIONS = 4_000_000  # a larger launch is sampled
 _SAMPLE_INSTRUCTIONS = 120_000  # or one CU's worth, if that is more

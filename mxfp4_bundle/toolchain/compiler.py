@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mxfp4_bundle.errors import INSTALL_EXTRA, BundleError, UnjudgedError
-from mxfp4_bundle.toolchain.cache import cache_dir, cached, stamp
+from mxfp4_bundle.base.cache import cache_dir, cached, stamp
+from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, UnjudgedError
 
 ARCH = "gfx950"
 OLDEST_LLVM = 20  # the first release that knows gfx950

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mxfp4_bundle.errors import BundleError, UnjudgedError
+from mxfp4_bundle.base.cache import cached, digest, entry
+from mxfp4_bundle.base.errors import BundleError, UnjudgedError
+from mxfp4_bundle.codeobject.code_object import CodeObject, assemble, reader_version
 from mxfp4_bundle.toolchain import scale_registers, scale_selectors
-from mxfp4_bundle.toolchain.cache import cached, digest, entry
-from mxfp4_bundle.toolchain.code_object import CodeObject, assemble, reader_version
 from mxfp4_bundle.toolchain.compiler import (
     ARCH,
     CompileError,

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mxfp4_bundle.errors import UnjudgedError
-from mxfp4_bundle.toolchain.cache import cached, tree_digest
+from mxfp4_bundle.base.cache import cached, tree_digest
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.codeobject.source_map import SYSTEM_PREFIX
 from mxfp4_bundle.toolchain.compiler import ARCH, CompileError, find_compiler, find_hip, run_tool
-from mxfp4_bundle.toolchain.source_map import SYSTEM_PREFIX
 
 INCLUDE = Path(__file__).with_name("include")
 

@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mxfp4_bundle.toolchain.cache import cached, tree_digest
+from mxfp4_bundle.base.cache import cached, tree_digest
 from mxfp4_bundle.toolchain.compiler import Compiler, find_compiler, run_tool
 
 HEADER_SUFFIXES = (".h", ".hpp", ".inc", ".def")

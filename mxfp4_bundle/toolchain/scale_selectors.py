@@ -10,8 +10,8 @@ import re
 from collections import defaultdict, deque
 from pathlib import Path
 
-from mxfp4_bundle.errors import UnjudgedError
-from mxfp4_bundle.toolchain.cache import cached
+from mxfp4_bundle.base.cache import cached
+from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.toolchain.compiler import find_compiler, run_tool
 
 MNEMONIC = "v_mfma_scale"

@@ -4,14 +4,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from mxfp4_bundle import records
+from mxfp4_bundle.backends.probe import GpuInfo
+from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.bench import bench, measurements_of
 from mxfp4_bundle.bundle import render_draft
-from mxfp4_bundle.config import Config
-from mxfp4_bundle.harness.real_gpu import GpuInfo
-from mxfp4_bundle.harness.settings import Settings
+from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.variants import Catalog, Choice
+from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.tune.ranking import Ranked
-from mxfp4_bundle.variants import Catalog, Choice
 
 BUNDLES = 3
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle import kernel_id
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.records import Measurement
+from mxfp4_bundle.bundle.variants import Choice, Variant
+from mxfp4_bundle.leaderboard.records import Measurement
 from mxfp4_bundle.tune.space import Space
-from mxfp4_bundle.variants import Choice, Variant
 
 _TIE_US = 0.02  # estimates this close are equal, and fewer instructions decide
 

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from mxfp4_bundle import records
+from mxfp4_bundle.backends.probe import find_gpu
+from mxfp4_bundle.backends.settings import Settings, prepare_emulator
 from mxfp4_bundle.bundle import render_draft
-from mxfp4_bundle.config import Config
-from mxfp4_bundle.harness.real_gpu import find_gpu
-from mxfp4_bundle.harness.settings import Settings, prepare_emulator
+from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.variants import Catalog, Choice
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.profile.choices import Estimate
-from mxfp4_bundle.shape import Shape
 from mxfp4_bundle.tune.measuring import measure_best
 from mxfp4_bundle.tune.ranking import Ranked, outdated, rank
 from mxfp4_bundle.tune.search import search
 from mxfp4_bundle.tune.space import Space
-from mxfp4_bundle.variants import Catalog, Choice
 from mxfp4_bundle.verify import verify
 
 _VERIFY_ROUNDS = 4  # winners tried for a shape, before it keeps its current choice

@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Callable
 
-from mxfp4_bundle.errors import BundleError
-from mxfp4_bundle.harness.process import ChildLostError
-from mxfp4_bundle.harness.settings import Settings
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.errors import BundleError
+from mxfp4_bundle.bundle.variants import Choice
+from mxfp4_bundle.isolation.process import ChildLostError
 from mxfp4_bundle.profile.choices import Estimate, estimate
 from mxfp4_bundle.profile.run import Profiler
 from mxfp4_bundle.tune.space import Space
-from mxfp4_bundle.variants import Choice
 
 
 def search(

@@ -7,9 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from mxfp4_bundle.bundle.variants import Choice, Rejection, Value, Variant
 from mxfp4_bundle.profile.choices import Estimate
 from mxfp4_bundle.timing.parameters import EMPTY_KERNEL_US
-from mxfp4_bundle.variants import Choice, Rejection, Value, Variant
 
 # A point is expected to be this much slower than the neighbour that led to it, beyond the floor.
 _STEP_PENALTY = 1.1

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
-from mxfp4_bundle import reference
-from mxfp4_bundle.findings import Finding, fold, judge
-from mxfp4_bundle.harness.emulated_gpu import Activity
-from mxfp4_bundle.harness.emulation import Emulation
-from mxfp4_bundle.harness.settings import Settings
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.backends.emulated import Emulation
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.findings import Finding, fold, judge
+from mxfp4_bundle.fake_rocm.emulated_gpu import Activity
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.verify import outputs
 from mxfp4_bundle.verify.later_calls import LaterCalls
 from mxfp4_bundle.verify.results import Case, CaseResult, LaunchSummary

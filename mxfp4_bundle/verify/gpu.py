@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from mxfp4_bundle import reference
-from mxfp4_bundle.findings import Finding, judge
-from mxfp4_bundle.harness.real_gpu import GpuInfo
-from mxfp4_bundle.harness.real_run import RealRun, StoppedError, copied
-from mxfp4_bundle.harness.submission import Entry
+from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.backends.gpu import RealRun, StoppedError, copied
+from mxfp4_bundle.backends.probe import GpuInfo
+from mxfp4_bundle.backends.submission import Entry
+from mxfp4_bundle.base.findings import Finding, judge
 from mxfp4_bundle.verify import outputs
 from mxfp4_bundle.verify.results import Case, CaseResult
 from mxfp4_bundle.verify.reuse import ReusedInputs

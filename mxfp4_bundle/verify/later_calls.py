@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.backends.emulated import Emulation
+from mxfp4_bundle.backends.submission import Entry
+from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.emulator.memory import POISON
-from mxfp4_bundle.findings import Finding
-from mxfp4_bundle.harness.emulation import Emulation
-from mxfp4_bundle.harness.submission import Entry
 from mxfp4_bundle.verify import outputs
 from mxfp4_bundle.verify.reuse import Inputs, ReusedInputs
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from mxfp4_bundle import reference
-from mxfp4_bundle.findings import Finding
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 _EXAMPLES = 3
 NOT_ON_GPU = Finding("mismatch", "returned a tensor that is not on the GPU")

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mxfp4_bundle.findings import Finding, Verdict, worst
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.base.findings import Finding, Verdict, worst
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 
 @dataclass(frozen=True)

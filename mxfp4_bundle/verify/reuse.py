@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
 
 Inputs = tuple[torch.Tensor, ...]
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from mxfp4_bundle.errors import InputError, UnjudgedError
-from mxfp4_bundle.files import readable_file
-from mxfp4_bundle.findings import Finding
-from mxfp4_bundle.harness import real_gpu
-from mxfp4_bundle.harness.process import ChildLostError, Task, deferred, run_in_child
-from mxfp4_bundle.harness.settings import Settings, prepare_emulator
-from mxfp4_bundle.shape import LEADERBOARD_SEEDS, Shape, distinct_shapes
+from mxfp4_bundle.backends import probe as real_gpu
+from mxfp4_bundle.backends.settings import Settings, prepare_emulator
+from mxfp4_bundle.base.errors import InputError, UnjudgedError
+from mxfp4_bundle.base.files import readable_file
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.isolation.process import ChildLostError, Task, deferred, run_in_child
+from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape, distinct_shapes
 from mxfp4_bundle.verify.results import Case, CaseResult, Report
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from mxfp4_bundle.errors import UnjudgedError
-from mxfp4_bundle.toolchain.aiter_kernels import find_kernels
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.fake_rocm.aiter_kernels import find_kernels
 from mxfp4_bundle.toolchain.compiler import find_objdump
 
 

@@ -2,13 +2,13 @@
 
 import pytest
 
+from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.bundle import render
-from mxfp4_bundle.config import Config
-from mxfp4_bundle.errors import BundleError
-from mxfp4_bundle.lint import lint_text
-from mxfp4_bundle.shape import Shape
-from mxfp4_bundle.toolchain.aiter_kernels import FOLDER_VARIABLE
-from mxfp4_bundle.variants import Catalog
+from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.variants import Catalog
+from mxfp4_bundle.fake_rocm.aiter_kernels import FOLDER_VARIABLE
+from mxfp4_bundle.leaderboard.lint import lint_text
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.verify import verify
 
 CATALOG = Catalog(None)

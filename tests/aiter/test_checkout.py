@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.harness.settings import Settings
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.verify import verify
 
 FILE = Path(__file__).parent / "submissions/folder.py"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from mxfp4_bundle.harness.installs import is_install
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.isolation.installs import is_install
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.verify import verify
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from mxfp4_bundle.errors import InputError, UnjudgedError
-from mxfp4_bundle.toolchain import aiter_kernels
-from mxfp4_bundle.toolchain.aiter_kernels import AsmKernel, Matrix
+from mxfp4_bundle.base.errors import InputError, UnjudgedError
+from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.fake_rocm.aiter_kernels import AsmKernel, Matrix
 
 
 def kernel(tile_m, tile_n, splits_k=False):

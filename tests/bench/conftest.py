@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mxfp4_bundle.harness import real_gpu
+from mxfp4_bundle.backends import probe as real_gpu
 
 HERE = Path(__file__).parent
 

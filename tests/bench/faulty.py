@@ -6,7 +6,7 @@ import subprocess
 
 import torch
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
 
 KEPT = {}
 FAULT = "CUDA error: an illegal memory access was encountered\nCompile with `TORCH_USE_CUDA_DSA`"

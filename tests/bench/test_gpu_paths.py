@@ -8,19 +8,19 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from mxfp4_bundle import records
+from mxfp4_bundle.backends import probe as real_gpu
+from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bench import ShapeTime, geomean_us
 from mxfp4_bundle.cli import main
-from mxfp4_bundle.files import DATA_DIR
-from mxfp4_bundle.harness import real_gpu
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.verify import verify
 
 # An aiter whose GEMM is right up to M = 2, and off by 50 beyond.
 AITER = {
     "__init__.py": """
 import torch
-from mxfp4_bundle import reference as r
+from mxfp4_bundle import mxfp4 as r
 class dtypes:
     fp4x2, fp8_e8m0, bf16 = torch.float4_e2m1fn_x2, torch.float8_e8m0fnu, torch.bfloat16
 def gemm_a4w4(a, b, a_scales, b_scales, **options):
@@ -28,8 +28,8 @@ def gemm_a4w4(a, b, a_scales, b_scales, **options):
     plain = lambda s, t: r.unshuffle_scales(s.view(torch.uint8))[: len(t), : t.shape[1] // 16]
     return r.multiply(a, plain(a_scales, a), b, plain(b_scales, b)) + 50 * (len(a) > 2)
 """,
-    "ops/triton/quant.py": "from mxfp4_bundle.reference import quantize as dynamic_mxfp4_quant",
-    "utility/fp4_utils.py": "from mxfp4_bundle.reference import shuffle_scales as e8m0_shuffle",
+    "ops/triton/quant.py": "from mxfp4_bundle.mxfp4 import quantize as dynamic_mxfp4_quant",
+    "utility/fp4_utils.py": "from mxfp4_bundle.mxfp4 import shuffle_scales as e8m0_shuffle",
 }
 
 

@@ -14,8 +14,8 @@ from torch.utils import cpp_extension
 from variants.sample_project import write, write_variant
 
 from mxfp4_bundle.bundle import render_draft
-from mxfp4_bundle.config import load_config
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.bundle.config import load_config
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a host C++ compiler")
 

@@ -13,7 +13,7 @@ from torch.utils import cpp_extension
 from variants.sample_project import run, write
 
 from mxfp4_bundle.bundle import render_draft
-from mxfp4_bundle.config import load_config
+from mxfp4_bundle.bundle.config import load_config
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a host C++ compiler")
 

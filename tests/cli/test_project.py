@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.cli._project import checked_shapes
-from mxfp4_bundle.config import load_config
-from mxfp4_bundle.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
 
 KERNEL = Path("kernels/my_kernel.hip")
 STALE = "is not what the project builds now"

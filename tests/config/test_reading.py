@@ -5,8 +5,8 @@ import pytest
 from variants.sample_project import run, write
 
 from mxfp4_bundle.bundle import render_draft
-from mxfp4_bundle.config import find_config, load_config
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.bundle.config import find_config, load_config
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 CLEAN = """\
 leaderboard: amd-mxfp4-mm

@@ -3,11 +3,11 @@ import os
 import pytest
 from variants.sample_project import write
 
-from mxfp4_bundle.config import load_config, write_choices
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.files import write_atomically
-from mxfp4_bundle.shape import Shape
-from mxfp4_bundle.variants import Catalog
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import write_atomically
+from mxfp4_bundle.bundle.config import load_config, write_choices
+from mxfp4_bundle.bundle.variants import Catalog
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 SHAPE = Shape(4, 64, 896)
 NEW = "{m: 4, n: 64, k: 896, variant: staged, params: {flip: false}}"

@@ -9,7 +9,8 @@ from mxfp4_bundle.cli import main
 
 WITHOUT_THE_EXTRA = """
 import sys
-from mxfp4_bundle import cli, errors
+from mxfp4_bundle import cli
+from mxfp4_bundle.base import errors
 from mxfp4_bundle.toolchain import compiler
 sys.modules.update(dict.fromkeys(errors._VERIFY_EXTRA))
 compiler.package_folder = lambda name: None

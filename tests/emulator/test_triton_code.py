@@ -7,7 +7,7 @@ import pytest
 from emulator import formats
 from emulator.rig import run_clean
 
-from mxfp4_bundle.toolchain.code_object import CodeObject
+from mxfp4_bundle.codeobject.code_object import CodeObject
 
 triton = pytest.importorskip("triton")
 tl = triton.language

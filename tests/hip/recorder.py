@@ -10,8 +10,8 @@ import runpy
 import sys
 from pathlib import Path
 
-from mxfp4_bundle.errors import UnjudgedError
-from mxfp4_bundle.harness import hip
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.fake_rocm import hip
 
 
 class RecordingGpu:

@@ -2,7 +2,7 @@ import struct
 
 import pytest
 
-from mxfp4_bundle.harness.hip.units import Unit
+from mxfp4_bundle.fake_rocm.hip.units import Unit
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mxfp4_bundle.harness.hip.extension import hipified
+from mxfp4_bundle.fake_rocm.hip.extension import hipified
 
 
 @pytest.fixture(scope="module")

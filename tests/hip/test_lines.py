@@ -1,4 +1,4 @@
-from mxfp4_bundle.harness.hip.lines import LineMatcher
+from mxfp4_bundle.fake_rocm.hip.lines import LineMatcher
 
 PYTHON = '''\
 SECOND = r"""__global__ void second(int* to) {

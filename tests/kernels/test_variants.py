@@ -6,9 +6,9 @@ import random
 import pytest
 
 from mxfp4_bundle.bundle import render
-from mxfp4_bundle.config import Config
-from mxfp4_bundle.shape import Shape
-from mxfp4_bundle.variants import Catalog, Choice
+from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.variants import Catalog, Choice
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.verify import verify
 
 CATALOG = Catalog(None)

@@ -10,10 +10,10 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import cpp_extension
 
+from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bundle import render_draft, shapes_in
-from mxfp4_bundle.config import load_config
-from mxfp4_bundle.files import DATA_DIR
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.bundle.config import load_config
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 SHAPES = """
 shapes: [{shape: 1-16x64x1024, variant: m16_split_k, params: {single_launch: true}}]

@@ -5,10 +5,10 @@ import runpy
 import pytest
 import torch
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
 from mxfp4_bundle.bundle import render
-from mxfp4_bundle.config import load_config
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.bundle.config import load_config
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

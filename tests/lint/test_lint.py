@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from variants.sample_project import run, write
 
-from mxfp4_bundle.lint import lint_file, lint_text
+from mxfp4_bundle.leaderboard.lint import lint_file, lint_text
 
 HEADER = "#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n"
 BODY = "def custom_kernel(data):\n    return data[0] @ data[1].T\n"

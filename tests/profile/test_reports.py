@@ -8,14 +8,14 @@ from html.parser import HTMLParser
 
 import pytest
 
-from mxfp4_bundle.findings import Finding
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
 from mxfp4_bundle.profile.results import LineCost
 from mxfp4_bundle.report import charts
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.page import render_page
 from mxfp4_bundle.report.profiles import print_profile, summarize
-from mxfp4_bundle.shape import BENCHMARK_SEEDS, Shape
 
 SHAPES = list(BENCHMARK_SEEDS)
 MARKUP = '"><script>alert(1)</script>[bold]{{ 1 }}&amp;'

@@ -4,7 +4,7 @@ import re
 import pytest
 from records.logs import EVAL, RANKED, REPORT, SCORED, WRONG_TEST, new_popcorn, old_popcorn
 
-from mxfp4_bundle.records import parse_log, read_log
+from mxfp4_bundle.leaderboard.records import parse_log, read_log
 
 FIGURES = {
     EVAL: [("4x2880x512", 5.31025, 0.01, 5, 9.12), ("16x2112x7168", 12.2505, 0.02, 11.8, 30.1)],

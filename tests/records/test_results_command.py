@@ -7,8 +7,8 @@ from records.logs import EVAL, REPORT, SCORED, WRONG_TEST, new_popcorn
 
 from mxfp4_bundle import profile
 from mxfp4_bundle.bundle import render_draft
+from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.cli import main
-from mxfp4_bundle.config import load_config
 
 
 @pytest.fixture(autouse=True)

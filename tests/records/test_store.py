@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 from records.logs import EVAL
 
-from mxfp4_bundle import records
-from mxfp4_bundle.records import Kernel, Measurement
-from mxfp4_bundle.shape import Shape
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.leaderboard.records import Kernel, Measurement
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 TIME = Measurement(Shape(4, 64, 64), 5.5, 0.1)
 WRITER = """
 import os, pathlib, sys
-from mxfp4_bundle import records
+from mxfp4_bundle.leaderboard import records
 if sys.argv[2] == "die":
     os.fsync = lambda descriptor: os.kill(os.getpid(), 9)
 for mean in range(1, 16):

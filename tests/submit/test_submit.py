@@ -8,9 +8,10 @@ import pytest
 from click.testing import CliRunner
 from records.logs import RANKED, REPORT, SCORED, WRONG_TEST, new_popcorn, old_popcorn
 
-from mxfp4_bundle import records, verify
+from mxfp4_bundle import verify
 from mxfp4_bundle.cli import main
-from mxfp4_bundle.shape import TEST_SEEDS
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.problems.mxfp4.shape import TEST_SEEDS
 
 FILE = "my file; $(x).py"
 SUBMISSION = """\

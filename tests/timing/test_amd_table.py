@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.timing.amd_table import Row, read_rows
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.calibrate.amd_table import Row, read_rows
 
 HEADER = "cu_num,M,N,K,splitK,us,kernelName\n"
 TABLE = HEADER + "256,4,2880,512,0,6.5,_ZN1a\n256,16,2112,7168,2,12.25,_ZN1b\n"

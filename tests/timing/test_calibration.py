@@ -3,10 +3,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from mxfp4_bundle.calibrate import calibration
+from mxfp4_bundle.calibrate.amd_table import Row, read_rows
 from mxfp4_bundle.cli import main
-from mxfp4_bundle.timing import calibration
-from mxfp4_bundle.timing.amd_table import Row, read_rows
-from mxfp4_bundle.toolchain import aiter_kernels
+from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.toolchain.compiler import find_objdump
 
 

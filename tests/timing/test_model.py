@@ -5,7 +5,7 @@ import struct
 import pytest
 from timing.probe import PUBLISHED, estimate, run
 
-from mxfp4_bundle import hardware
+from mxfp4_bundle.base import hardware
 from mxfp4_bundle.emulator import Device
 
 A_LOOP_TURN = 60  # at most, for the few instructions around each load

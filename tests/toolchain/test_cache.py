@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mxfp4_bundle.errors import UnjudgedError
-from mxfp4_bundle.toolchain.cache import cached, digest
+from mxfp4_bundle.base.cache import cached, digest
+from mxfp4_bundle.base.errors import UnjudgedError
 
 
 @pytest.fixture(autouse=True)

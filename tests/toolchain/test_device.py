@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from mxfp4_bundle.errors import UnjudgedError
-from mxfp4_bundle.toolchain import code_object, compiler, device
-from mxfp4_bundle.toolchain.code_object import CodeObject
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.codeobject import code_object
+from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.codeobject.elf import BinaryError, WrongArchitectureError
+from mxfp4_bundle.codeobject.listing import from_disassembly
+from mxfp4_bundle.toolchain import compiler, device
 from mxfp4_bundle.toolchain.compiler import CompileError, find_objdump
 from mxfp4_bundle.toolchain.device import compile_device
-from mxfp4_bundle.toolchain.elf import BinaryError, WrongArchitectureError
-from mxfp4_bundle.toolchain.listing import from_disassembly
 
 SOURCES = Path(__file__).with_name("sources")
 PROGRAM, HEADERS, SELECTORS, SHARED_SCALES = (

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
+from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.bundle import render
-from mxfp4_bundle.config import Config
-from mxfp4_bundle.errors import BundleError
-from mxfp4_bundle.shape import LEADERBOARD_SEEDS, Shape
-from mxfp4_bundle.variants import Catalog
+from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.variants import Catalog
+from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
 from mxfp4_bundle.verify import verify
 
 CATALOG = Catalog(None)

@@ -5,16 +5,16 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from mxfp4_bundle import records
 from mxfp4_bundle.bundle import kernel_id, kernels_in
+from mxfp4_bundle.bundle.config import load_config
+from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.cli import main
-from mxfp4_bundle.config import load_config
+from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.profile import choices
 from mxfp4_bundle.profile.choices import Estimate
-from mxfp4_bundle.shape import Shape
 from mxfp4_bundle.tune.ranking import rank
 from mxfp4_bundle.tune.space import Space
-from mxfp4_bundle.variants import Catalog
 
 SHAPE = Shape(16, 64, 2048)
 VARIANT = """{#---

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from mxfp4_bundle import files
+from mxfp4_bundle.base import files
 from mxfp4_bundle.cli import main
 
 

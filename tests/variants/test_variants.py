@@ -4,10 +4,10 @@ import re
 import pytest
 from variants.sample_project import run, write, write_variant
 
-from mxfp4_bundle import files
-from mxfp4_bundle.errors import InputError
-from mxfp4_bundle.shape import Shape
-from mxfp4_bundle.variants import Catalog
+from mxfp4_bundle.base import files
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.bundle.variants import Catalog
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 SHAPE = Shape(4, 64, 896)
 

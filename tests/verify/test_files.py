@@ -16,11 +16,11 @@ import numpy as np
 import pytest
 import torch
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.base.cache import cache_dir
+from mxfp4_bundle.base.findings import Finding, fold
 from mxfp4_bundle.cli._project import checked_shapes
-from mxfp4_bundle.findings import Finding, fold
-from mxfp4_bundle.shape import Shape
-from mxfp4_bundle.toolchain.cache import cache_dir
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 SOURCES = Path(__file__).with_name("sources")
 TEXT = (SOURCES / "behaviours.py").read_text("utf-8")

@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mxfp4_bundle.harness.process import ChildLostError, Limits, deferred, run_in_child
+from mxfp4_bundle.isolation.process import ChildLostError, Limits, deferred, run_in_child
 
 SOURCES = Path(__file__).with_name("sources")
 PARENT = """
-from mxfp4_bundle.harness.process import Limits, deferred, run_in_child
+from mxfp4_bundle.isolation.process import Limits, deferred, run_in_child
 for message in run_in_child(deferred("runaway:run", 0), Limits(60, 1)):
     print(*message, flush=True)
 """

@@ -13,7 +13,7 @@ from aiter.ops.triton.gemm.basic.gemm_afp4wfp4 import get_splitk
 from aiter.ops.triton.quant import _mxfp4_quant_op
 from aiter.ops.triton.utils._triton.pid_preprocessing import pid_grid, remap_xcd
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
 
 KERNELS = runpy.run_path(str(Path(__file__).parents[3] / "kernels/triton_fused.py"))
 

@@ -8,7 +8,7 @@ import torch
 from aiter.ops.triton.quant import dynamic_mxfp4_quant
 from aiter.utility.fp4_utils import e8m0_shuffle
 
-from mxfp4_bundle.toolchain import aiter_kernels
+from mxfp4_bundle.fake_rocm import aiter_kernels
 
 TILE = "f4gemm_bf16_per1x32Fp4_BpreShuffle_32x128"
 FILE, NAME = f"/home/runner/aiter/hsa/gfx950/f4gemm/{TILE}.co", f"_ZN5aiter41{TILE}E"

@@ -4,7 +4,7 @@ import itertools
 
 import torch
 
-from mxfp4_bundle.harness import real_run
+from mxfp4_bundle.backends import gpu as real_run
 
 MILLISECONDS = itertools.cycle([0.010, 0.012, 0.014, 0.016])
 history = []

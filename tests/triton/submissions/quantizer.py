@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
-from mxfp4_bundle import reference
+from mxfp4_bundle import mxfp4 as reference
 
 KERNELS = runpy.run_path(str(Path(__file__).parents[3] / "kernels/triton_fused.py"))
 fused_quantize = KERNELS["fused_quantize"]

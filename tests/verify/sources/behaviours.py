@@ -64,7 +64,7 @@ def gemm_op(a: torch.Tensor, b: torch.Tensor, scales: torch.Tensor) -> torch.Ten
 
 def cpu_product(a, b, scales):
     """The dequantized operands."""
-    from mxfp4_bundle import reference
+    from mxfp4_bundle import mxfp4 as reference
 
     scales = reference.unshuffle_scales(scales.view(torch.uint8).cpu())
     scales = scales[: len(b), : a.shape[1] // 32]

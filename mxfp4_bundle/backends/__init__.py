@@ -1,0 +1,1 @@
+"""Where a file runs: on the emulator, or on a real GPU."""

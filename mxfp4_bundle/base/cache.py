@@ -1,0 +1,71 @@
+"""A cache of build folders, keyed on everything that went into them."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from mxfp4_bundle.base.errors import UnjudgedError
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("MXFP4_BUNDLE_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mxfp4-bundle"
+
+
+def digest(parts: Iterable[object]) -> str:
+    """A hash of bytes, strings, paths (their names) and lists of them."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else ascii(part).encode()
+        hashed.update(len(data).to_bytes(8, "little") + data)
+    return hashed.hexdigest()[:32]
+
+
+def tree_digest(folder: Path, suffixes: tuple[str, ...]) -> str:
+    """A hash of the names and contents of the files under `folder` with these suffixes."""
+    files = sorted(path for path in folder.rglob("*") if path.suffix in suffixes and path.is_file())
+    return digest(part for path in files for part in (path.relative_to(folder), path.read_bytes()))
+
+
+def stamp(path: Path) -> tuple[str, int, int]:
+    """Identifies an installed file that is too large to hash."""
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns
+
+
+def entry(kind: str, key_parts: Iterable[object]) -> Path:
+    """Where `cached` keeps this folder. It exists only once it is complete."""
+    return cache_dir() / kind / digest(key_parts)
+
+
+def cached(kind: str, key_parts: Iterable[object], build: Callable[[Path], None]) -> Path:
+    """The folder for this key. On a miss `build` fills a draft, which is then renamed."""
+    folder = entry(kind, key_parts)
+    if folder.is_dir():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = folder.with_suffix(".lock").open("w")
+    except OSError as error:
+        raise UnjudgedError(
+            f"cannot write to the cache {cache_dir()} ({error.strerror}); "
+            "set MXFP4_BUNDLE_CACHE to a writable folder"
+        ) from None
+    with lock:
+        # The kernel drops the lock when its holder dies, so a killed build blocks nobody.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            draft = folder.with_suffix(".draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                build(draft)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+            Path(lock.name).unlink(missing_ok=True)
+    return folder

@@ -1,0 +1,87 @@
+"""Reading text as people save it, writing it safely, and finding a project's files."""
+
+import codecs
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from mxfp4_bundle.base.errors import InputError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# Holds templates/, kernels/ and shapes.yaml: in the package in a wheel, beside it in a checkout.
+DATA_DIR = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+
+MAX_SOURCE_BYTES = 1_000_000
+
+
+def read_bytes(path: Path, count: int) -> bytes:
+    """At most the first `count` bytes of a file."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(count)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def readable_file(file: Path | str) -> Path:
+    path = Path(file)
+    if not path.exists() and path.parent.name == "dist":
+        raise InputError(f"{path} does not exist; `mxfp4-bundle build` writes it")
+    read_bytes(path, 1)
+    return path.resolve()
+
+
+def read_text(path: Path, limit: int = MAX_SOURCE_BYTES) -> str:
+    """A text file of at most `limit` bytes, with no byte-order mark and with LF line ends."""
+    data = read_bytes(path, limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path}: the file is larger than the limit of {limit:,} bytes")
+    encoding = "UTF-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "UTF-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not {encoding} text; save the file as UTF-8") from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}:{line}: holds a NUL byte; save the file as UTF-8 text")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace a file in one step, keeping its permissions and any link to it."""
+    try:
+        if path.exists() and not path.is_file():  # a device or a pipe must not be renamed over
+            path.write_bytes(text.encode())
+            return
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{os.urandom(8).hex()}.partial")
+        try:
+            with open(partial, "xb") as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                partial.chmod(stat.S_IMODE(target.stat().st_mode))
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder whose templates/ and kernels/ add to the packaged ones, or override them by file."""
+
+    folder: Path | None = None
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        return (DATA_DIR,) if self.folder is None else (self.folder, DATA_DIR)
+
+    def find(self, name: str) -> Path | None:
+        """The file that a name such as `kernels/x.hip` stands for."""
+        return next((root / name for root in self.roots if os.path.isfile(root / name)), None)

@@ -1,0 +1,112 @@
+"""Reads shapes.yaml and settles each shape's variant and parameters."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from mxfp4_bundle.base.files import DATA_DIR, read_text
+from mxfp4_bundle.bundle.config.shapes import Listing, located, read_listings
+from mxfp4_bundle.bundle.variants import Catalog, Choice
+from mxfp4_bundle.bundle.variants.document import Node, parse_document, parse_literal
+from mxfp4_bundle.problems.mxfp4.shape import Shape
+
+FILE_NAME = "shapes.yaml"
+MAX_CONFIG_BYTES = 131_072
+FALLBACKS = ("generic", "aiter", "error")
+
+_HEADER = {"leaderboard": "amd-mxfp4-mm", "gpu": "MI355X"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    choice: Choice
+    line: int = 0
+
+    @property
+    def shape(self) -> Shape:
+        """For a range of M, the largest shape."""
+        return self.choice.shape
+
+    @property
+    def min_m(self) -> int:
+        return self.choice.min_m
+
+    def serves(self, shape: Shape) -> bool:
+        same_weights = (shape.n, shape.k) == (self.shape.n, self.shape.k)
+        return same_weights and self.min_m <= shape.m <= self.shape.m
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None
+    leaderboard: str
+    gpu: str
+    fallback: str
+    entries: tuple[Entry, ...]
+    catalog: Catalog
+
+    @classmethod
+    def from_choices(
+        cls, catalog: Catalog, choices: Iterable[Choice], fallback: str = "error"
+    ) -> "Config":
+        """A config with no file, such as one candidate to try."""
+        entries = tuple(map(Entry, choices))
+        return cls(None, _HEADER["leaderboard"], _HEADER["gpu"], fallback, entries, catalog)
+
+    def entry_for(self, shape: Shape) -> Entry | None:
+        return next((entry for entry in self.entries if entry.serves(shape)), None)
+
+
+def find_config(path: Path | None = None) -> Path:
+    """The given file, else ./shapes.yaml, else the packaged one."""
+    return path or (Path(FILE_NAME) if os.path.lexists(FILE_NAME) else DATA_DIR / FILE_NAME)
+
+
+def load_config(path: Path | str | None = None) -> Config:
+    path = find_config(Path(path) if path else None)
+    return parse_config(read_text(path, MAX_CONFIG_BYTES), path)
+
+
+def read_fields(text: str, path: Path) -> dict[str, Node]:
+    keys = (*_HEADER, "shapes", "fallback")
+    return parse_document(text, str(path)).fields("the file", keys, required=["shapes"])
+
+
+def parse_config(text: str, path: Path) -> Config:
+    fields = read_fields(text, path)
+    leaderboard, gpu = (
+        _word(fields[key], key) if key in fields else default for key, default in _HEADER.items()
+    )
+    fallback = (
+        fields["fallback"].option("fallback", FALLBACKS) if "fallback" in fields else "generic"
+    )
+    listings = read_listings(fields["shapes"])
+    if not listings and fallback == "error":
+        raise fields["shapes"].error("with no shapes and `fallback: error`, nothing could run")
+    catalog = Catalog(path.parent)
+    entries = tuple(_entry(listing, catalog) for listing in listings)
+    return Config(path, leaderboard, gpu, fallback, entries, catalog)
+
+
+def _word(node: Node, what: str) -> str:
+    word = node.text(what)
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", word):
+        raise node.error(f"{what} must be one word of letters, digits and `_.-`, not {word[:60]!r}")
+    return word
+
+
+def _entry(listing: Listing, catalog: Catalog) -> Entry:
+    fields = listing.fields
+    name = fields["variant"].text("variant") if "variant" in fields else None
+    pairs = fields["params"].pairs("params") if "params" in fields else []
+    params = {key.scalar: parse_literal(value.text(key.scalar[:60])) for key, value in pairs}
+    if name is not None:
+        with located(fields["variant"]):
+            variant = catalog.variant(name)
+        for key, _ in pairs:
+            with located(key):
+                variant.param_name(key.scalar)
+    with located(listing.node):
+        return Entry(catalog.choose(listing.shape, name, params, listing.min_m), listing.node.line)

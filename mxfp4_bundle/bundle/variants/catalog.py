@@ -1,0 +1,68 @@
+"""The variants that a project can use, and the choice among them."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import Project
+from mxfp4_bundle.bundle.variants.document import unknown
+from mxfp4_bundle.bundle.variants.front_matter import read_variant
+from mxfp4_bundle.bundle.variants.templating import Templates
+from mxfp4_bundle.bundle.variants.variant import GENERIC, Choice, Rejection, Value, Variant, label
+from mxfp4_bundle.problems.mxfp4.shape import Shape
+
+
+class Catalog:
+    """A project's own variants and the packaged ones. Each is read when it is first needed."""
+
+    def __init__(self, project_dir: Path | None = None) -> None:
+        self.project = Project(project_dir)
+        self.templates = Templates(self.project)
+        paths = {
+            path.stem: path
+            for root in reversed(self.project.roots)
+            for path in (root / "templates" / "variants").glob("*.j2")
+            if not path.name.startswith((".", "_"))  # editors' files and shared macros
+        }
+        self._paths = dict(sorted(paths.items()))
+        self._loaded: dict[str, Variant] = {}
+
+    @property
+    def variants(self) -> dict[str, Variant]:
+        return {name: self.variant(name) for name in self._paths}
+
+    def variant(self, name: str) -> Variant:
+        if name not in self._paths:
+            alike = [known for known in self._paths if known.lower() == name.lower()]
+            if not alike:
+                raise InputError(unknown("variant", name, self._paths))
+            name = alike[0]
+        if name not in self._loaded:
+            path = self._paths[name]
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
+                raise InputError(f"{path}: name a variant with letters, digits, `_` and `-` only")
+            self._loaded[name] = read_variant(path, self.project, self.templates)
+        return self._loaded[name]
+
+    def choose(
+        self,
+        shape: Shape,
+        name: str | None = None,
+        params: Mapping[str, Value] | None = None,
+        min_m: int | None = None,
+    ) -> Choice:
+        """The named variant, or else the most preferred one that fits, or else `generic`."""
+        if name is None:
+            if params:
+                raise InputError("params belong to one variant, so name it with `variant:`")
+            fits = (variant.fit(shape, min_m=min_m) for variant in self.variants.values())
+            choices = [fit for fit in fits if isinstance(fit, Choice) and fit.preference > 0]
+            if choices:
+                return max(choices, key=lambda choice: choice.preference)
+        variant = self.variant(GENERIC if name is None else name)
+        fit = variant.fit(shape, params, min_m)
+        if isinstance(fit, Rejection):
+            served = label(shape, min_m or shape.m)
+            raise InputError(f"{variant.name} does not fit {served}: {fit.reason}")
+        return fit

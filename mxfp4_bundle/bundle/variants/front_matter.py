@@ -1,0 +1,109 @@
+"""Reads a variant from the YAML in the comment that opens its template."""
+
+import re
+from pathlib import Path
+
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import Project, read_text
+from mxfp4_bundle.bundle.variants.document import Node, parse_document, parse_literal
+from mxfp4_bundle.bundle.variants.templating import HELPERS, Expression, Templates
+from mxfp4_bundle.bundle.variants.variant import GENERIC, Condition, Param, Value, Variant
+
+MAX_VARIANT_BYTES = 65_536
+MAX_PARAMS = 32
+KINDS = ("hip", "triton", "aiter")
+
+_KEYS = (
+    *("summary", "kind", "sources", "row_ranges", "params", "derived", "conditions"),
+    *("workspace", "counters", "preference"),
+)
+_RESERVED = {"m", "n", "k", "min_m", "dims", "true", "false", "none", *HELPERS}
+_FRONT_MATTER = re.compile(r"\s*\{#---[ \t]*\n(.*?)^[ \t]*---#\}", re.DOTALL | re.MULTILINE)
+
+
+def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
+    text = read_text(path, MAX_VARIANT_BYTES)
+    match = _FRONT_MATTER.match(text)
+    if match is None:
+        cause = "a variant starts with YAML between a line `{#---` and a line `---#}`"
+        raise InputError(f"{path}:1: {cause}")
+    root = parse_document(match[1], str(path), text.count("\n", 0, match.start(1)) + 1)
+    fields = root.fields("the front matter", _KEYS, required=["summary"])
+
+    def expression(key: str) -> Expression | None:
+        return _expression(fields[key], key) if key in fields else None
+
+    def items(key: str) -> tuple[Node, ...]:
+        return fields[key].items(key) if key in fields else ()
+
+    taken = set(_RESERVED)
+
+    def named(key: str) -> dict[str, Node]:
+        pairs = fields[key].pairs(key) if key in fields else []
+        return {_claim(name, taken): value for name, value in pairs}
+
+    params = {name: _param(name, node) for name, node in named("params").items()}
+    if len(params) > MAX_PARAMS:
+        raise fields["params"].error(f"more than the limit of {MAX_PARAMS} parameters")
+    row_ranges = "row_ranges" in fields and fields["row_ranges"].boolean("row_ranges")
+    return Variant(
+        name=path.stem,
+        where=root.where,
+        summary=" ".join(fields["summary"].text("summary").split()),
+        kind=fields["kind"].option("kind", KINDS) if "kind" in fields else "hip",
+        sources={node.text("a source"): node.where for node in items("sources")},
+        row_ranges=row_ranges or path.stem == GENERIC,
+        params=params,
+        derived={name: _expression(node, name) for name, node in named("derived").items()},
+        conditions=tuple(map(_condition, items("conditions"))),
+        workspace=expression("workspace"),
+        counters=expression("counters"),
+        preference=expression("preference"),
+        project=project,
+        templates=templates,
+    )
+
+
+def _claim(key: Node, taken: set[str]) -> str:
+    name = key.scalar
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise key.error(f"{name[:60]!r} is not a name: use letters, digits and underscores")
+    if name in taken:
+        raise key.error(f"the name {name} is already in use")
+    taken.add(name)
+    return name
+
+
+def _expression(node: Node, what: str) -> Expression:
+    return Expression(node.text(what), node.where)
+
+
+def _condition(node: Node) -> Condition:
+    keys = ("require", "reason")
+    fields = node.fields("a condition", keys, required=keys)
+    return Condition(*(_expression(fields[key], key) for key in keys))
+
+
+def _param(name: str, node: Node) -> Param:
+    keys = ("default", "search", "doc", "choices_only")
+    fields = node.fields(f"parameter {name}", keys, required=["default"])
+    search = _search_list(fields["search"]) if "search" in fields else ()
+    source = fields["default"].text("default")
+    literal = parse_literal(source)
+    if not isinstance(literal, str) or literal in search:
+        source = repr(literal)
+    return Param(
+        name,
+        Expression(source, fields["default"].where),
+        search,
+        " ".join(fields["doc"].text("doc").split()) if "doc" in fields else "",
+        "choices_only" in fields and fields["choices_only"].boolean("choices_only"),
+    )
+
+
+def _search_list(node: Node) -> tuple[Value, ...]:
+    values = [parse_literal(item.text("a value to search")) for item in node.items("search")]
+    words = (value for value in values if isinstance(value, str))
+    if len(set(map(type, values))) > 1 or not all(re.fullmatch(r"[A-Za-z0-9_]+", w) for w in words):
+        raise node.error("search must be all whole numbers, all true or false, or all single words")
+    return tuple(dict.fromkeys(values))

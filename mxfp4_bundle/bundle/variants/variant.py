@@ -1,0 +1,265 @@
+"""A variant, and the search for parameters with which it fits a shape."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import Project
+from mxfp4_bundle.bundle.variants.document import unknown
+from mxfp4_bundle.bundle.variants.templating import ArithmeticFault, Expression, Line, Templates
+from mxfp4_bundle.problems.mxfp4.shape import MAX_TENSOR_BYTES, Shape
+
+Value = int | bool | str
+
+GENERIC = "generic"
+MAX_FIT_ATTEMPTS = 2_000
+MAX_PARAM = 2**31 - 1
+COUNTER_BYTES = 4
+
+
+def spell(value: Value) -> str:
+    """A parameter's value as shapes.yaml writes it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def label(shape: Shape, min_m: int) -> str:
+    """`4x2880x512`, or `1-16x2880x512` for a range of M."""
+    return str(shape) if min_m == shape.m else f"{min_m}-{shape}"
+
+
+@dataclass(frozen=True)
+class Param:
+    name: str
+    default: Expression
+    search: tuple[Value, ...] = ()
+    doc: str = ""
+    choices_only: bool = False
+
+    def objection(self, value: Value, default: Value) -> str | None:
+        """Why the parameter cannot take a value, if it cannot."""
+        if isinstance(default, str) or self.choices_only:
+            allowed = self.search or (default,)
+            if spell(value) in map(spell, allowed) and type(value) is type(default):
+                return None
+            wanted = f"one of {', '.join(map(spell, allowed))}"
+        elif isinstance(default, bool):
+            if isinstance(value, bool):
+                return None
+            wanted = "true or false"
+        else:
+            if type(value) is int and (0 < value <= MAX_PARAM or value in (default, *self.search)):
+                return None
+            wanted = "a positive whole number below 2^31"
+        return f"{self.name} must be {wanted}, not {spell(value)[:60]!r}"
+
+    def nearest(self, default: Value) -> list[Value]:
+        """The other values of the search list, those nearest to the default first."""
+        others = [value for value in self.search if value != default]
+        if type(default) is int:
+            others.sort(key=lambda value: abs(int(value) - int(default)))
+        return others
+
+
+@dataclass(frozen=True)
+class Condition:
+    require: Expression
+    reason: Expression
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Parameters with which a variant does not fit, and why."""
+
+    params: dict[str, Value]
+    reason: str
+    # The names on which the reason depends; None if it may depend on any.
+    causes: set[str] | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A variant with all its parameters set, serving M from `min_m` up to the shape's."""
+
+    variant: "Variant"
+    shape: Shape
+    params: dict[str, Value] = field(hash=False)
+    min_m: int = 0  # left out, the shape's own M
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "min_m", self.min_m or self.shape.m)
+
+    def __str__(self) -> str:
+        params = ", ".join(f"{name}={spell(value)}" for name, value in self.params.items())
+        return f"{self.variant.name}({params})" if params else self.variant.name
+
+    @property
+    def label(self) -> str:
+        return label(self.shape, self.min_m)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """All that the variant's expressions and body can name."""
+        values = _shape_values(self.shape, self.min_m) | self.params
+        for name, expression in self.variant.derived.items():
+            values[name] = expression.evaluate(values)
+        return values
+
+    @property
+    def workspace_bytes(self) -> int:
+        return _count(self.variant.workspace, self.values)
+
+    @property
+    def counters(self) -> int:
+        return _count(self.variant.counters, self.values)
+
+    @property
+    def preference(self) -> float:
+        expression = self.variant.preference
+        if expression is None:
+            return 0
+        value = expression.evaluate(self.values)
+        if not isinstance(value, int | float):
+            raise InputError(f"{expression.where}: preference must be a number, not {value!r}")
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    name: str
+    where: str
+    summary: str
+    kind: str
+    sources: dict[str, str]  # name under kernels/ to the place that lists it
+    row_ranges: bool
+    params: dict[str, Param]
+    derived: dict[str, Expression]
+    conditions: tuple[Condition, ...]
+    workspace: Expression | None
+    counters: Expression | None
+    preference: Expression | None
+    project: Project
+    templates: Templates
+
+    def __repr__(self) -> str:
+        return f"Variant({self.name!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Variant) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def body(self, language: str, values: Mapping[str, Any]) -> list[Line]:
+        """The C++ of a shape's case (`hip`), or the expression that gives its output (`python`)."""
+        if self.kind == "hip" and language != "hip":
+            return []
+        block = None if self.kind == "hip" else language
+        return self.templates.render_lines(f"variants/{self.name}.j2", values, language, block)
+
+    def fit(
+        self, shape: Shape, params: Mapping[str, Value] | None = None, min_m: int | None = None
+    ) -> Choice | Rejection:
+        """The fitting parameters nearest to the defaults, keeping those that are given."""
+        fixed = {self.param_name(name): value for name, value in (params or {}).items()}
+        min_m = min_m or shape.m
+        first = self._attempt(shape, min_m, fixed)
+        if isinstance(first, Choice):
+            return first
+        free = self._moving_names(fixed)
+        result: Choice | Rejection = first
+        nearby = itertools.islice(self._departures(first.params, fixed), MAX_FIT_ATTEMPTS)
+        # Go on only while some parameter that is not fixed could remove the objection.
+        while isinstance(result, Rejection) and (result.causes is None or result.causes & free):
+            departure = next(nearby, None)
+            if departure is None:
+                return first
+            result = self._attempt(shape, min_m, fixed | departure)
+        return result
+
+    def param_name(self, spelling: str) -> str:
+        """The parameter that a user means, in whichever case it is written."""
+        for name in self.params:
+            if name.lower() == spelling.lower():
+                return name
+        raise InputError(unknown(f"parameter of {self.name}", spelling, self.params))
+
+    def _moving_names(self, fixed: Mapping[str, Value]) -> set[str]:
+        names = self.params.keys() - fixed.keys()
+        for name, expression in self.derived.items():
+            if expression.names & names:
+                names.add(name)
+        return names
+
+    def _departures(
+        self, defaults: Mapping[str, Value], fixed: Mapping[str, Value]
+    ) -> Iterator[dict[str, Value]]:
+        """Changes to one parameter, then to two, and so on. The rest follow their defaults."""
+        options = {}
+        for name, param in self.params.items():
+            if name not in fixed and param.search:
+                default = defaults.get(name, param.search[0])
+                options[name] = param.nearest(default)
+                if default in param.search and param.default.names & self.params.keys():
+                    options[name].append(default)  # a change, once an earlier parameter moves it
+        for count in range(1, len(options) + 1):
+            for names in itertools.combinations(options, count):
+                for values in itertools.product(*(options[name] for name in names)):
+                    yield dict(zip(names, values, strict=True))
+
+    def _attempt(self, shape: Shape, min_m: int, given: Mapping[str, Value]) -> Choice | Rejection:
+        params: dict[str, Value] = {}
+        if min_m != shape.m and not self.row_ranges:
+            return Rejection(dict(given), "it serves one M, not a range", set())
+        try:
+            for name, param in self.params.items():
+                default = _default(param, _shape_values(shape, min_m) | params)
+                params[name] = given.get(name, default)
+                if objection := param.objection(params[name], default):
+                    return Rejection(params, objection, {name})
+            choice = Choice(self, shape, params, min_m)
+            return self._rejection(choice) or choice
+        except ArithmeticFault as fault:
+            return Rejection(params, str(fault))
+
+    def _rejection(self, choice: Choice) -> Rejection | None:
+        values = choice.values
+        for condition in self.conditions:
+            if not condition.require.evaluate(values):
+                reason = condition.reason.interpolate(values)
+                return Rejection(choice.params, reason, condition.require.names)
+        for what, expression, unit in (
+            ("workspace", self.workspace, 1),
+            ("counters", self.counters, COUNTER_BYTES),
+        ):
+            if expression and (size := _count(expression, values) * unit) > MAX_TENSOR_BYTES:
+                reason = f"its {what} would take {size:,} bytes, past 32-bit offsets"
+                return Rejection(choice.params, reason, expression.names)
+        return None
+
+
+def _shape_values(shape: Shape, min_m: int) -> dict[str, Any]:
+    flag = "" if min_m == shape.m else ", true"
+    dims = f"mxfp4::Dims<{shape.m}, {shape.n}, {shape.k}{flag}>"
+    return {"m": shape.m, "n": shape.n, "k": shape.k, "min_m": min_m, "dims": dims}
+
+
+def _default(param: Param, values: Mapping[str, Any]) -> Value:
+    value = param.default.evaluate(values)
+    wanted = (type(param.search[0]),) if param.search else (int, bool, str)
+    if type(value) not in wanted:
+        kinds = " or ".join(kind.__name__ for kind in wanted)
+        cause = f"the default of {param.name} is {value!r}, not of type {kinds}"
+        raise InputError(f"{param.default.where}: {cause}")
+    return value
+
+
+def _count(expression: Expression | None, values: Mapping[str, Any]) -> int:
+    if expression is None:
+        return 0
+    value = expression.evaluate(values)
+    if type(value) is not int or value < 0:
+        cause = f"`{expression.source}` is {value!r}, not a whole number of 0 or more"
+        raise InputError(f"{expression.where}: {cause}")
+    return value

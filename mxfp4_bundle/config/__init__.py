@@ -1,7 +1,0 @@
-"""shapes.yaml: which variant serves which shape."""
-
-from mxfp4_bundle.config.reading import Config, Entry, find_config, load_config
-from mxfp4_bundle.config.shapes import parse_range
-from mxfp4_bundle.config.writing import write_choices
-
-__all__ = ["Config", "Entry", "find_config", "load_config", "parse_range", "write_choices"]

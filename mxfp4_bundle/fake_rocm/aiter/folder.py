@@ -1,0 +1,133 @@
+"""The file's own copy of aiter's folder, since many files write tuning tables or patches there."""
+
+import builtins
+import contextlib
+import functools
+import io
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mxfp4_bundle.base.errors import BundleError
+from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.fake_rocm.aiter import context
+from mxfp4_bundle.fake_rocm.aiter_kernels import ON_THE_RUNNER
+from mxfp4_bundle.isolation.installs import started_command
+
+# These need no native code, so a checkout's own are used, with everything under them.
+PURE_PYTHON = ("aiter/ops/triton", "aiter/ops/shuffle.py", "aiter/utility")
+
+# Audit events that change a file, and which of their arguments are paths.
+_CHANGES = {
+    "os.chmod": [0],
+    "os.link": [0, 1],
+    "os.mkdir": [0],
+    "os.remove": [0],
+    "os.rename": [0, 1],
+    "os.rmdir": [0],
+    "os.symlink": [1],
+    "os.truncate": [0],
+    "os.utime": [0],
+    "shutil.rmtree": [0],
+}
+# The functions of `os` that os.path, pathlib, glob and shutil are built on.
+_TAKE_PATHS = (
+    *("open", "stat", "lstat", "access", "listdir", "scandir", "mkdir", "rmdir"),
+    *("remove", "unlink", "rename", "replace", "chmod", "utime", "listxattr"),
+)
+# The stand-in hipcc follows a search path to the checkout. No other program is redirected.
+_IN_A_COMMAND = re.compile(rf"(-I\s*|-isystem\s*)?{ON_THE_RUNNER}(?![\w.-])")
+
+
+class Folder:
+    """Holds the parts of aiter that are modelled. A file that needs another part is refused."""
+
+    def __init__(self, checkout: Path | None) -> None:
+        self._checkout = checkout
+        self._writable = PURE_PYTHON if checkout else ()
+        self._readable = list(self._writable)
+
+    @functools.cached_property
+    def root(self) -> Path:
+        root = Path(tempfile.mkdtemp(prefix="aiter-")).resolve()
+        if self._checkout:
+            for part in PURE_PYTHON:
+                _copy(self._checkout / part, root / part)
+        # Not writable: gemm_a4w4 loads the originals, so it would miss a change to these.
+        with contextlib.suppress(BundleError):
+            [kernel, *_] = aiter_kernels.find_kernels(self._checkout).values()
+            _copy(kernel.path.parent, root / aiter_kernels.FOLDER)
+            self._readable.append(aiter_kernels.FOLDER)
+        sys.addaudithook(functools.partial(self._guard_files, root))
+        return root
+
+    def serve_runners_path(self) -> None:
+        """Make Python's file functions find the copy where the runner keeps aiter."""
+        root = self.root
+
+        def moved(path: Any) -> Any:
+            name = os.fspath(path) if isinstance(path, os.PathLike) else path
+            if not isinstance(name, str) or not f"{name}/".startswith(f"{ON_THE_RUNNER}/"):
+                return path
+            part = Path(name).relative_to(ON_THE_RUNNER)
+            # Told that it is absent, the file would take a path that it does not on the runner.
+            if not any(part.is_relative_to(p) or part in Path(p).parents for p in self._readable):
+                context.refuse_missing(f"aiter's {part}")
+            return str(root / part)
+
+        def redirected(function: Callable[..., Any]) -> Callable[..., Any]:
+            # Like a builtin, a partial does not become a method when a class keeps it.
+            return functools.partial(lambda *args, **named: function(*map(moved, args), **named))
+
+        for owner, name in ((builtins, "open"), (io, "open"), *((os, n) for n in _TAKE_PATHS)):
+            setattr(owner, name, redirected(getattr(owner, name)))
+        sys.addaudithook(_guard_commands)
+
+    def _guard_files(self, root: Path, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            paths, is_change = arguments[:1], arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)
+        elif event in _CHANGES:
+            paths, is_change = tuple(arguments[index] for index in _CHANGES[event]), True
+        else:
+            return
+        for path in paths:
+            if isinstance(path, int):
+                continue
+            file = Path(os.path.realpath(os.fsdecode(path)))
+            if file.is_relative_to(root):
+                part = file.relative_to(root)
+                if not any(
+                    map(part.is_relative_to, self._writable if is_change else self._readable)
+                ):
+                    context.refuse_missing(f"{'changing ' if is_change else ''}aiter's {part}")
+            elif is_change and self._is_original(file):
+                context.refuse(f"the file changes {file}, but --aiter's checkout is only read")
+
+    def _is_original(self, file: Path) -> bool:
+        """Not the whole checkout, which may hold the user's cache or temporary folder."""
+        if not self._checkout:
+            return False
+        tops = [self._checkout / name for name in ("aiter", "hsa", "csrc", "3rdparty")]
+        return file == self._checkout or any(map(file.is_relative_to, tops))
+
+
+def _guard_commands(event: str, arguments: tuple[Any, ...]) -> None:
+    command = started_command(event, arguments)
+    if any(not mention[1] for mention in _IN_A_COMMAND.finditer(command)):
+        context.refuse(
+            f"the file runs `{command[:300]}`, but only Python finds {ON_THE_RUNNER} here"
+        )
+
+
+def _copy(source: Path, destination: Path) -> None:
+    """Contents only: a link would lead back to the checkout, and its files may be read-only."""
+    for file in source.rglob("*") if source.is_dir() else [source]:
+        if file.is_file() and file.suffix != ".pyc":
+            copy = destination / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)

@@ -1,0 +1,115 @@
+"""Decides what each `aiter` module is: a stand-in, a checkout's real file, or a placeholder."""
+
+import importlib
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+import torch
+
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.fake_rocm.aiter import context
+from mxfp4_bundle.fake_rocm.aiter.folder import PURE_PYTHON, Folder
+
+# The modules of this package whose `__all__` each of aiter's modules offers.
+_STAND_INS = {
+    "aiter": ("runtime", "enums", "quant", "gemm"),
+    "aiter.jit.core": ("runtime",),
+    "aiter.jit.utils.chip_info": ("runtime",),
+    "aiter.jit.utils.torch_guard": ("runtime",),
+    "aiter.ops.enum": ("enums",),
+    "aiter.ops.gemm_op_a4w4": ("gemm",),
+    "aiter.ops.quant": ("enums", "quant"),
+    "aiter.ops.shuffle": ("shuffle",),
+    "aiter.ops.triton.quant": ("triton_quant",),
+    "aiter.ops.triton.quant.quant": ("triton_quant",),
+    "aiter.ops.triton.utils._triton.arch_info": ("architecture",),
+    "aiter.utility.dtypes": ("dtypes",),
+    "aiter.utility.fp4_utils": ("fp4_utils",),
+}
+_ALIASES = {"aiter.dtypes": "aiter.utility.dtypes", "aiter.fp4_utils": "aiter.utility.fp4_utils"}
+# Where aiter keeps each function of triton_helpers.py, which is loaded only if one is asked for.
+_TRITON_HELPERS = {
+    f"aiter.ops.triton.{name}"
+    for name in (
+        "_triton_kernels.quant.quant._mxfp4_quant_op",
+        "gemm.basic.gemm_afp4wfp4.get_splitk",
+        "quant._mxfp4_quant_op",
+        "quant.quant._mxfp4_quant_op",
+        "utils._triton.pid_preprocessing.pid_grid",
+        "utils._triton.pid_preprocessing.remap_xcd",
+    )
+}
+_FROM_CHECKOUT = tuple(f"{part.removesuffix('.py').replace('/', '.')}." for part in PURE_PYTHON)
+
+
+def checkout_root(folder: Path) -> Path:
+    for root in (folder.resolve(), folder.resolve().parent):  # its package's folder will do too
+        if (root / "aiter/ops/triton").is_dir() and folder.resolve() in (root, root / "aiter"):
+            return root
+    raise InputError(f"{folder} is not a checkout of ROCm/aiter: it has no aiter/ops/triton")
+
+
+class _Placeholder(ModuleType):
+    """Any name at all: it may be imported and passed around, and is refused when used."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        full_name = f"{self.__name__}.{name}"
+        if full_name in _TRITON_HELPERS:
+            context.gpu.note(f"aiter's {name} is a stand-in; --aiter DIR gives the real one")
+            return getattr(importlib.import_module(f"{__package__}.triton_helpers"), name)
+        return importlib.import_module(_ALIASES.get(full_name, full_name))
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        context.refuse_missing(self.__name__)
+
+    __call__ = __getitem__ = __setitem__ = __iter__ = __len__ = __contains__ = _refuse
+    __enter__ = __exit__ = __index__ = __float__ = __fspath__ = __mro_entries__ = _refuse
+    __add__ = __radd__ = __mul__ = __rmul__ = __truediv__ = _refuse
+    __triton_builtin__ = property(_refuse)  # what Triton asks of each name in a kernel
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class _SourceLoader(SourceFileLoader):
+    def path_stats(self, path: str) -> NoReturn:
+        """Turns bytecode off, since it could hide a patch made within the same second."""
+        raise OSError
+
+
+class Importer:
+    def __init__(self, checkout: Path | None, folder: Folder) -> None:
+        self._checkout = checkout
+        self._folder = folder
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: Any = None
+    ) -> ModuleSpec | None:
+        if name.partition(".")[0] != "aiter":
+            return None
+        place = self._folder.root.joinpath(*name.split("."))
+        if self._checkout and f"{name}.".startswith(_FROM_CHECKOUT):
+            spec = PathFinder.find_spec(name, [str(place.parent)])
+            if spec and spec.origin:
+                spec.loader = _SourceLoader(name, spec.origin)
+            return spec
+        is_package = name == "aiter" or place.is_dir()
+        origin = place / "__init__.py" if is_package else place.with_suffix(".py")
+        spec = ModuleSpec(name, self, origin=str(origin), is_package=True)  # type: ignore[arg-type]
+        spec.submodule_search_locations, spec.has_location = [str(place)], True
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _Placeholder(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        for name in _STAND_INS.get(module.__name__, ()):
+            source = importlib.import_module(f"{__package__}.{name}")
+            vars(module).update({export: getattr(source, export) for export in source.__all__})
+        if module.__name__ == "aiter":
+            vars(torch.ops)["aiter"] = module  # where aiter registers its functions too

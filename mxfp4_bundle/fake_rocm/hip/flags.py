@@ -1,0 +1,66 @@
+"""Sorts a hipcc command line's flags among the device pass, the host pass and the link."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.toolchain.compiler import ARCH, find_hip
+from mxfp4_bundle.toolchain.hip_command import options
+
+_ARCHITECTURE = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)=(.*)")
+_LINKING = re.compile(r"-[lL]|-Wl,|-Xlinker")
+# Flags about files, targets and linking, which we arrange ourselves.
+_NOT_FOR_COMPILING = re.compile(
+    rf"{_ARCHITECTURE.pattern}|{_LINKING.pattern}|-[Mox]|-(c|S|v|g\d?|-?shared|pthread)$"
+    r"|--?save-temps|--genco|--(cuda|offload)-device-only|--(no-)?gpu-bundle-output|--hip-link"
+    r"|--(no-)?offload-compress|--(rocm|hip)-path|-parallel-jobs|-f(no-)?gpu-rdc|-fopenmp|-flto"
+    r"|-f(PIC|pic)$|-Xarch_host|-Xoffload-linker|-fdiagnostics-color|-fcolor-diagnostics"
+)
+# The host pass is not optimised, so it takes only what decides whether the source compiles.
+_FOR_HOST = re.compile(
+    r"-[DUI]|-i|-std=|-Wno-|-m(arch|avx|f16c|fma|sse|bmi)"
+    r"|-f(ms-extensions|constexpr|template|bracket|(un)?signed-char|visibility)"
+)
+# Our runtime serves the first of these. A file that needs another has already failed on its header.
+_ROCM_LIBRARY = re.compile(r"-l(amdhip64|hip|roc|hsa|amd_comgr|cuda|c10_hip|torch_hip)")
+_RUNNERS_AITER = re.compile(rf"^(-I|-isystem|){aiter_kernels.ON_THE_RUNNER}(?=/|$)")
+
+
+def with_aiters_headers(flags: Sequence[str]) -> list[str]:
+    """Search paths in the runner's aiter lead to the checkout, or without one to no header."""
+    checkout = aiter_kernels.named_checkout() or os.devnull
+    return [_RUNNERS_AITER.sub(lambda path: f"{path[1]}{checkout}", flag) for flag in flags]
+
+
+def architectures(flags: Sequence[str]) -> list[str]:
+    found = filter(None, map(_ARCHITECTURE.match, flags))
+    return [name for flag in found for name in flag[1].split(",") if name]
+
+
+def targets_our_gpu(flags: Sequence[str]) -> bool:
+    """With no architecture named, hipcc builds for the GPU that it finds."""
+    names = {name.partition(":")[0] for name in architectures(flags)}
+    return not names or bool(names & {ARCH, "native"})
+
+
+def for_device(flags: Sequence[str]) -> list[str]:
+    own_headers = {"/opt/rocm/include", os.path.realpath(find_hip().include)}
+    kept: list[str] = []
+    for option in options(flags):
+        folder = re.fullmatch(r"(?:-I|-isystem)(.*)", option[0])
+        if _NOT_FOR_COMPILING.match(option[0]):
+            continue
+        if not folder or os.path.realpath(folder[1]) not in own_headers:
+            kept += option[1:] if option[0] == "-Xarch_device" else option
+    return kept
+
+
+def for_host(flags: Sequence[str]) -> list[str]:
+    kept = (option for option in options(for_device(flags)) if _FOR_HOST.match(option[0]))
+    return [*(word for option in kept for word in option), "-O0", "-fPIC", "-w"]
+
+
+def for_link(flags: Sequence[str]) -> list[str]:
+    kept = (option for option in options(flags) if _LINKING.match(option[0]))
+    return [word for option in kept if not _ROCM_LIBRARY.match(option[0]) for word in option]

@@ -1,0 +1,102 @@
+"""Lets C++ written for torch on ROCm build against the installed torch, on CPU tensors."""
+
+import functools
+import re
+import sysconfig
+from pathlib import Path
+
+from mxfp4_bundle.base.cache import cached, stamp, tree_digest
+from mxfp4_bundle.base.errors import INSTALL_EXTRA, UnjudgedError
+from mxfp4_bundle.toolchain.compiler import find_compiler, package_folder
+from mxfp4_bundle.toolchain.hip_command import included_names
+
+INCLUDE = Path(__file__).with_name("include")
+PRECOMPILED_HEADER = "torch_on_cpu.h"
+
+# include/torch_gpu_api.h serves these, so the files of these names are empty.
+_REPLACED_HEADERS = (
+    *(
+        name.format(folder=gpu, GPU=gpu.upper())
+        for gpu in ("hip", "cuda")
+        for name in (
+            "ATen/{folder}/{GPU}Context.h",
+            "ATen/{folder}/{GPU}ContextLight.h",
+            "ATen/{folder}/Exceptions.h",
+            "c10/{folder}/{GPU}Exception.h",
+            "c10/{folder}/{GPU}Functions.h",
+            "c10/{folder}/{GPU}Guard.h",
+            "c10/{folder}/{GPU}Stream.h",
+        )
+    ),
+    "ATen/hip/impl/HIPGuardImplMasqueradingAsCUDA.h",
+    "ATen/hip/impl/HIPStreamMasqueradingAsCUDA.h",
+    "torch/cuda.h",
+)
+# Beyond tensors and bindings, these bring in the C++ frontend. Few sources have any use for it.
+_UMBRELLA_HEADERS = ("torch/extension.h", "torch/torch.h", "torch/all.h", "torch/python.h")
+_FRONTEND = re.compile(
+    r"\b(?:nn|optim|jit|autograd|serialize|fft|special|nested|sparse|python|data)::"
+    r"|torch::(?:save|load|pickle_\w+|OrderedDict|ExpandingArray|k(?:Sum|Mean|None))\b"
+    r"|namespace torch::|include\s*[<\"]torch/script\.h"
+)
+_TORCH_INCLUDE = re.compile(r'^\s*#\s*include\s*[<"](?:torch|ATen|c10)/', re.M)
+_DEVICE_STRING = re.compile(r'(\b(?:[dD]evice(?: \w+)?|to|TensorOptions)\s*[({]\s*)"cuda(?::0)?"')
+
+
+def is_used(source: str) -> bool:
+    return bool(_TORCH_INCLUDE.search(source))
+
+
+def needs_include_paths(source: str) -> bool:
+    return any(name.startswith(("pybind11/", "Python.h")) for name in included_names(source))
+
+
+def compile_flags(source: str) -> list[str]:
+    """Search paths, and the macros that `source` clears before our precompiled header is due."""
+    if not find_compiler().has_libstdcxx:
+        raise UnjudgedError("torch's C++ headers need the system's libstdc++: install g++")
+    python = Path(sysconfig.get_path("include", scheme="posix_prefix"))
+    if not (python / "Python.h").is_file():
+        raise UnjudgedError("torch's C++ headers need Python.h: install python3-dev")
+    torch = _torch_folder() / "include"
+    empty = _REPLACED_HEADERS + (() if _FRONTEND.search(source) else _UMBRELLA_HEADERS)
+    folders = (_empty_headers(empty), INCLUDE, torch, torch / "torch/csrc/api/include", python)
+    opening = _TORCH_INCLUDE.split(source, maxsplit=1)[0]
+    cleared = re.findall(r"^\s*#\s*undef\s+(__HIP_NO_HALF_\w+)", opening, re.M)
+    return [*(f"-isystem{folder}" for folder in folders), *(f"-U{name}" for name in cleared)]
+
+
+def link_flags() -> list[str]:
+    folder = _torch_folder() / "lib"
+    return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
+
+
+def with_cpu_device_strings(source: str) -> str:
+    """`.device("cuda")` is out of a macro's reach."""
+    return _DEVICE_STRING.sub(r'\1"cpu"', source)
+
+
+def version() -> object:
+    return stamp(_torch_folder() / "version.py")
+
+
+def _torch_folder() -> Path:
+    if folder := package_folder("torch"):
+        return folder
+    raise UnjudgedError(f"torch is not installed: {INSTALL_EXTRA}")
+
+
+@functools.cache
+def _own_headers_digest() -> str:
+    return tree_digest(INCLUDE, (".h",))
+
+
+def _empty_headers(names: tuple[str, ...]) -> Path:
+    """Its name changes with torch and with our headers, and so does every key that holds it."""
+
+    def build(folder: Path) -> None:
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).touch()
+
+    return cached("torch", [version(), _own_headers_digest(), names], build)

@@ -1,0 +1,136 @@
+"""Compiles source files for the host and for gfx950, and links them with our HIP runtime."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from mxfp4_bundle.base.cache import cached, digest
+from mxfp4_bundle.base.errors import BundleError, UnjudgedError
+from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.fake_rocm.hip import flags as sorted_flags
+from mxfp4_bundle.fake_rocm.hip import torch_cpp
+from mxfp4_bundle.fake_rocm.hip.library import runtime_library
+from mxfp4_bundle.toolchain.compiler import find_compiler, run_tool
+from mxfp4_bundle.toolchain.device import SOURCE_NAME, compile_device, device_folder
+from mxfp4_bundle.toolchain.hip_command import (
+    excusing_what_we_lack,
+    header_flags,
+    hip_command,
+    included_names,
+    precompiled,
+    prelude_headers,
+    toolchain_key,
+    user_headers,
+)
+
+# In place of device code, a host object holds this mark and a note of where that code will be.
+# So the two passes can run at the same time.
+NOTE_MARK = b"MXFP4-BUNDLE-NOTE"
+
+T = TypeVar("T")
+
+
+@dataclass
+class BuildFailure(Exception):
+    diagnostics: str
+    is_unjudged: bool
+    source: str = ""  # the text that the diagnostics' line numbers count in
+    name: str = SOURCE_NAME
+
+
+class Unit:
+    """One source file, with the flags that hipcc would get for it."""
+
+    def __init__(self, path: str, source: str, flags: Sequence[str], is_hip: bool = True) -> None:
+        folder, self.name = os.path.split(path)
+        self.source, self.is_hip = source, is_hip
+        self.flags = sorted_flags.with_aiters_headers(flags)
+        # The folder is often a new temporary one, so it enters the cache key only if it must.
+        if folder and any(Path(folder, name).is_file() for name in included_names(source)):
+            self.flags.append(f"-iquote{folder}")
+        everything = "\n".join([source, *user_headers(source, self.flags).values()])
+        self.uses_torch = torch_cpp.is_used(everything)
+        self.headers = [torch_cpp.PRECOMPILED_HEADER] if self.uses_torch else []
+        if self.uses_torch or torch_cpp.needs_include_paths(everything):
+            self.flags += self._attempt(lambda: torch_cpp.compile_flags(everything))
+
+    @property
+    def has_device_code(self) -> bool:
+        return self.is_hip and sorted_flags.targets_our_gpu(self.flags)
+
+    def device_code(self) -> CodeObject:
+        flags = sorted_flags.for_device(self.flags)
+        return self._attempt(lambda: compile_device(self.source, flags, self.headers))
+
+    def host_object(self) -> Path:
+        return self._attempt(self._host_object)
+
+    def note(self) -> bytes:
+        """What the runtime gets in place of a fat binary."""
+        fields = {"name": self.name, "architectures": sorted_flags.architectures(self.flags)}
+        if self.has_device_code:
+            flags = sorted_flags.for_device(self.flags)
+            fields["folder"] = str(device_folder(self.source, flags, self.headers))
+        return NOTE_MARK + json.dumps(fields).encode() + b"\0"
+
+    def _host_object(self) -> Path:
+        flags = sorted_flags.for_host(self.flags)
+        source = torch_cpp.with_cpu_device_strings(self.source) if self.uses_torch else self.source
+        note = self.note()
+        # Plain C++ is compiled as HIP too, to share torch's precompiled header.
+        plain = torch_cpp.INCLUDE / "plain_cpp.h"
+        extra = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "note"]
+        if not self.is_hip:
+            extra = ["-include", str(plain), "-Wno-c++11-narrowing"]
+        # Each object defines a symbol named after this, which no other in the library may share.
+        extra += ["-Xclang", f"-cuid={digest([source, note])}"]
+        command = [*hip_command("host", flags), *extra]
+
+        def build(folder: Path) -> None:
+            (folder / SOURCE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")
+            (folder / "note").write_bytes(note)
+            headers = prelude_headers(source, self.headers)
+            with excusing_what_we_lack():
+                prelude = precompiled(hip_command("host", header_flags(flags)), headers)
+                run_tool([*command, *prelude, "-c", SOURCE_NAME, "-o", "host.o"], folder)
+
+        key = [toolchain_key(), command, source, note, plain.read_bytes()]
+        return cached("host", [*key, user_headers(source, flags)], build) / "host.o"
+
+    def _attempt(self, step: Callable[[], T]) -> T:
+        try:
+            return step()
+        except BundleError as error:
+            is_unjudged = isinstance(error, UnjudgedError)
+            raise BuildFailure(str(error), is_unjudged, self.source, self.name) from None
+
+
+def compile_units(units: Sequence[Unit]) -> list[Path]:
+    """Run every pass at once, and return the host objects."""
+    with ThreadPoolExecutor(max(2, len(os.sched_getaffinity(0)))) as pool:
+        devices = [pool.submit(unit.device_code) for unit in units if unit.has_device_code]
+        hosts = [pool.submit(unit.host_object) for unit in units]
+        for device in devices:
+            device.result()
+        return [host.result() for host in hosts]
+
+
+def link(name: str, objects: Sequence[Path], flags: Sequence[str], uses_torch: bool) -> Path:
+    """A shared library whose HIP calls go to our runtime."""
+    compiler, runtime = find_compiler(), runtime_library()
+    libraries = [str(runtime), f"-Wl,-rpath,{runtime.parent}", *sorted_flags.for_link(flags)]
+    if uses_torch:
+        libraries += torch_cpp.link_flags()
+
+    def build(folder: Path) -> None:
+        compiler.link_shared([*objects, *libraries], folder / f"{name}.so")
+
+    key = [compiler.identity, name, libraries, *(path.read_bytes() for path in objects)]
+    try:
+        return cached("linked", key, build) / f"{name}.so"
+    except BundleError as error:
+        raise BuildFailure(str(error), isinstance(error, UnjudgedError)) from None

@@ -1,0 +1,179 @@
+"""Points Triton at the emulator, once a submission imports it."""
+
+import functools
+import math
+import re
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from mxfp4_bundle.base.cache import cache_dir, digest
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.fake_rocm.gpu import Gpu
+from mxfp4_bundle.fake_rocm.refusal import Refusal
+
+RUNNERS_VERSION = "3.6"  # the one that comes with torch 2.10
+
+_ADVICE = f"try again with triton=={RUNNERS_VERSION}.0"
+_REMOVED_SINCE = re.compile("Block pointers|boundary_check|padding_option|thread_barrier")
+
+
+def install(gpu: Gpu, refuse: Refusal, submission: Path) -> None:
+    adapt = functools.partial(_adapt, gpu, refuse, submission)
+    if "triton" in sys.modules:
+        adapt()
+    else:
+        sys.meta_path.insert(0, _AfterImport(adapt))
+
+
+def note_version(gpu: Gpu) -> None:
+    """For a case that went wrong: another Triton accepts other code, and compiles it otherwise."""
+    if version := _other_version():
+        gpu.note(
+            f"this is Triton {version} and the runner has {RUNNERS_VERSION}; "
+            f"if the fault may lie in the difference, {_ADVICE}"
+        )
+
+
+def _other_version() -> str:
+    version = getattr(sys.modules.get("triton"), "__version__", "")
+    return "" if version.startswith(f"{RUNNERS_VERSION}.") else version
+
+
+class _AfterImport:
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name) if name == "triton" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_then_act(module: ModuleType) -> None:
+                execute(module)
+                self._action()
+
+            spec.loader.exec_module = execute_then_act
+        return spec
+
+
+def _adapt(gpu: Gpu, refuse: Refusal, submission: Path) -> None:
+    import triton
+
+    if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
+        refuse(f"Triton {triton.__version__} is too old; install {RUNNERS_VERSION} or newer")
+    from mxfp4_bundle.fake_rocm.triton_driver import Driver
+
+    driver = Driver(gpu)
+    triton.runtime.driver._default = driver
+    triton.runtime.driver.set_active(driver)
+    # Triton's keys leave out the file's name, which its line tables hold.
+    triton.knobs.cache.dir = str(cache_dir() / "triton" / digest([submission.name]))
+
+    @_around(triton.compiler.CompiledKernel, "_init_handles")
+    def load(original: Any, kernel: Any) -> None:
+        if "amdgcn" in kernel.asm:
+            driver.assembly[kernel.asm["hsaco"]] = kernel.asm["amdgcn"]
+        try:
+            original(kernel)
+        except UnjudgedError as error:
+            refuse(str(error))
+
+    @_around(triton.JITFunction, "_do_compile")
+    def compile_kernel(original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+        """Reports a failure at once, since many files swallow it and fall back."""
+        try:
+            return original(function, *args, **kwargs)
+        except (UnjudgedError, triton.compiler.errors.CompileTimeAssertionFailure):
+            raise  # an assertion is how a kernel turns down one of autotune's configurations
+        except Exception as error:
+            cause, line = _explain(error, submission)
+            message = f"Triton did not compile {function.__name__}: {cause}"
+            if _other_version() and _REMOVED_SINCE.search(cause):
+                refuse(f"{message}; the runner's Triton has this, so {_ADVICE}")
+            where = f"{submission.name}:{line}" if line else refuse.running_line()
+            gpu.report("crash", message, where, severity="warning")
+            note_version(gpu)
+            raise
+
+    _allow_spare_colons(triton.language.tensor)
+    _adapt_autotuner(gpu, triton.runtime.Autotuner)
+
+
+def _explain(error: BaseException, submission: Path) -> tuple[str, int | None]:
+    """The innermost cause of a failed compile, and the innermost line of the submission."""
+    lines = [text.strip() for text in submission.read_text("utf-8", "replace").split("\n")]
+    line, cause = None, str(error)
+    link: Any = error
+    while link:
+        cause = getattr(link, "error_message", str(link)) or cause
+        # A CompilationError counts lines from its function's `def`.
+        heading = (getattr(link, "src", None) or "").partition("\n")[0].strip()
+        if heading and heading in lines:
+            line = lines.index(heading) + getattr(link.node, "lineno", 1)
+        link = link.__cause__
+    return cause[:3000], line
+
+
+def _allow_spare_colons(tensor: Any) -> None:
+    """The runner's Triton takes `scalar[None, :]`, and aiter relies on it. Later ones do not."""
+    original = tensor.__getitem__
+
+    @functools.wraps(original)
+    def index(value: Any, slices: Any, _semantic: Any = None) -> Any:
+        try:
+            return original(value, slices, _semantic=_semantic)
+        except ValueError as error:
+            if "too many indices" not in str(error):
+                raise
+        for axis, each in enumerate(getattr(slices, "values", [slices])):
+            if getattr(each, "value", each) is None:
+                value = _semantic.expand_dims(value, axis)
+        return value
+
+    tensor.__getitem__ = index
+
+
+def _adapt_autotuner(gpu: Gpu, autotuner: type) -> None:
+    """Nothing can be timed, so the first configuration that compiles and fits wins.
+
+    Its trial still runs once, between Triton's own hooks: a kernel that accumulates without
+    `reset_to_zero` is as wrong here as on a GPU.
+    """
+
+    def run_once(call: Callable[[], None], **options: Any) -> list[float]:
+        call()
+        return [0.0] * 3
+
+    @_around(autotuner, "_bench")
+    def try_config(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> list[float]:
+        times = [math.inf] * 3
+        if not tuner.has_winner:
+            times = original(tuner, *args, **kwargs)
+            tuner.has_winner = math.isfinite(times[0])
+        return times
+
+    @_around(autotuner, "run")
+    def run(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        tuner.do_bench, tuner.cache_results, tuner.has_winner = run_once, False, False
+        kernel = original(tuner, *args, **kwargs)
+        if len(tuner.configs) > 1:
+            chosen = ", ".join(f"{k}={v}" for k, v in tuner.best_config.all_kwargs().items())
+            gpu.note(
+                f"triton.autotune has no timer here, so {tuner.base_fn.__name__} ran with one of "
+                f"its {len(tuner.configs)} configurations: {chosen}"
+            )
+        return kernel
+
+
+def _around(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replaces a method with the decorated function, which gets the original first."""
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+        setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+    return replace

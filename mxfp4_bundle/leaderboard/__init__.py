@@ -1,0 +1,1 @@
+"""GPU MODE's side: its rules, its popcorn command, and the times that come back."""

@@ -1,0 +1,1 @@
+"""The MXFP4 GEMM of GPU MODE's amd-mxfp4-mm leaderboard."""

@@ -1,6 +1,0 @@
-"""Variants: thin templates that say which shapes a kernel serves, and with which parameters."""
-
-from mxfp4_bundle.variants.catalog import Catalog
-from mxfp4_bundle.variants.variant import GENERIC, Choice, Param, Rejection, Value, Variant
-
-__all__ = ["GENERIC", "Catalog", "Choice", "Param", "Rejection", "Value", "Variant"]
