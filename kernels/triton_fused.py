@@ -41,7 +41,9 @@ def fused_quantize(quads, HAS_CONVERT: tl.constexpr):
     low, high = quads.to(tl.int32), (quads >> 32).to(tl.int32)
     largest = tl.reduce(fused_larger(fused_pair_size(low), fused_pair_size(high)), 2, fused_larger)
     # Adding a quarter to the mantissa steps the scale up at 1.75 times a power of two.
-    scales = tl.maximum((((largest.to(tl.int32, bitcast=True) + 0x200000) >> 23) & 0xFF) - 2, 0)
+    bits = largest.to(tl.int32, bitcast=True) & 0x7FFFFFFF
+    scales = tl.maximum(((bits + 0x200000) >> 23) - 2, 0)
+    scales = tl.where(bits < 0x7F800000, scales, 0xFF)  # an infinity or a NaN spoils its row of C
     each = scales[:, :, None]
     if HAS_CONVERT:
         # A convert fills one byte, and its register then needs a wait state, so two take turns.

@@ -5,14 +5,15 @@ import importlib.metadata
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from mxfp4_bundle.backends import probe as real_gpu
+from mxfp4_bundle.base import eviction
 from mxfp4_bundle.base.cache import cache_dir
 from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, UnjudgedError
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.leaderboard import submit
 from mxfp4_bundle.toolchain import compiler
+from mxfp4_bundle.toolchain.binaries import NO_DISASSEMBLER
 
 _RUNNERS_TRITON = "3.6"
 
@@ -29,6 +30,7 @@ def examine() -> list[Check]:
     emulating = "verify, profile and tune"
     return [
         _check("compiler", lambda: compiler.find_compiler().description, emulating),
+        _check("code generator", _generator, "the runner's own registers and scheduling"),
         _check("HIP headers", lambda: str(compiler.find_hip().include), "compiling HIP kernels"),
         _check("libstdc++", _libstdcxx, "verifying files that include torch's C++ headers"),
         _check("torch", lambda: _version("torch"), f"bench, {emulating}"),
@@ -72,10 +74,18 @@ def _triton() -> str:
     return version if is_runners else f"{version}; the leaderboard's is {_RUNNERS_TRITON}"
 
 
+def _generator() -> str:
+    found = compiler.find_compiler()
+    if not found.runners_llvm and "ROCm" not in found.description:
+        advice = "" if compiler.find_runners_llvm() else f"; {compiler.INSTALL_RUNNERS_LLVM}"
+        raise UnjudgedError(f"{found.description} stands in for the runner's{advice}")
+    return found.generator
+
+
 def _disassembler() -> str:
-    if not (objdump := compiler.find_objdump()):
-        raise UnjudgedError(f"install llvm-objdump {compiler.OLDEST_LLVM} or newer, or ROCm 7")
-    return str(objdump)
+    if not (found := compiler.find_runners_llvm() or compiler.find_objdump()):
+        raise UnjudgedError(NO_DISASSEMBLER)
+    return str(found)
 
 
 def _code_objects() -> str:
@@ -99,9 +109,5 @@ def _cache() -> str:
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise UnjudgedError(f"cannot write to {folder}; set MXFP4_BUNDLE_CACHE to another folder")
-    size = 0
-    for root, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(OSError):  # a build may be at work there
-                size += Path(root, name).lstat().st_size
-    return f"{folder}, {size / 1e6:,.0f} MB"
+    size, limit = eviction.size_of(folder), eviction.limit_bytes()
+    return f"{folder}, {size / 1e6:,.0f} MB of {limit / 1e6:,.0f}"

@@ -12,6 +12,13 @@ constexpr u32 kNowhere = 0x80000000;
 // sc1: a store writes through the XCD's L2, and a load skips the CU's L1.
 enum Scope { kCached = 0, kDevice = 16 };
 
+template <int Bytes>
+using Bits = std::conditional_t<
+    Bytes == 1, uint8_t,
+    std::conditional_t<
+        Bytes == 2, uint16_t,
+        std::conditional_t<Bytes == 4, u32, std::conditional_t<Bytes == 8, Words2, Words4>>>>;
+
 struct Buffer {
   __amdgpu_buffer_rsrc_t resource;
 
@@ -22,26 +29,35 @@ struct Buffer {
   // `wave_offset` is added by the hardware, and costs no vector instruction.
   template <class T, Scope S = kCached>
   MXFP4_WRAPPER T load(u32 offset, u32 wave_offset = 0) const {
+    static_assert(16 % sizeof(T) == 0, "a load takes 1, 2, 4, 8 or 16 bytes");
+    Bits<sizeof(T)> bits;
     if constexpr (sizeof(T) == 1)
-      return __builtin_amdgcn_raw_buffer_load_b8(resource, offset, wave_offset, S);
+      bits = __builtin_amdgcn_raw_buffer_load_b8(resource, offset, wave_offset, S);
     else if constexpr (sizeof(T) == 2)
-      return __builtin_amdgcn_raw_buffer_load_b16(resource, offset, wave_offset, S);
+      bits = __builtin_amdgcn_raw_buffer_load_b16(resource, offset, wave_offset, S);
     else if constexpr (sizeof(T) == 4)
-      return __builtin_amdgcn_raw_buffer_load_b32(resource, offset, wave_offset, S);
+      bits = __builtin_amdgcn_raw_buffer_load_b32(resource, offset, wave_offset, S);
+    else if constexpr (sizeof(T) == 8)
+      bits = __builtin_amdgcn_raw_buffer_load_b64(resource, offset, wave_offset, S);
     else
-      return __builtin_bit_cast(
-          T, __builtin_amdgcn_raw_buffer_load_b128(resource, offset, wave_offset, S));
+      bits = __builtin_amdgcn_raw_buffer_load_b128(resource, offset, wave_offset, S);
+    return __builtin_bit_cast(T, bits);
   }
 
   template <Scope S = kCached, class T>
   MXFP4_WRAPPER void store(u32 offset, T value) const {
+    static_assert(16 % sizeof(T) == 0, "a store takes 1, 2, 4, 8 or 16 bytes");
+    const auto bits = __builtin_bit_cast(Bits<sizeof(T)>, value);
     if constexpr (sizeof(T) == 1)
-      __builtin_amdgcn_raw_buffer_store_b8(value, resource, offset, 0, S);
+      __builtin_amdgcn_raw_buffer_store_b8(bits, resource, offset, 0, S);
+    else if constexpr (sizeof(T) == 2)
+      __builtin_amdgcn_raw_buffer_store_b16(bits, resource, offset, 0, S);
+    else if constexpr (sizeof(T) == 4)
+      __builtin_amdgcn_raw_buffer_store_b32(bits, resource, offset, 0, S);
     else if constexpr (sizeof(T) == 8)
-      __builtin_amdgcn_raw_buffer_store_b64(value, resource, offset, 0, S);
+      __builtin_amdgcn_raw_buffer_store_b64(bits, resource, offset, 0, S);
     else
-      __builtin_amdgcn_raw_buffer_store_b128(__builtin_bit_cast(Words4, value), resource, offset, 0,
-                                             S);
+      __builtin_amdgcn_raw_buffer_store_b128(bits, resource, offset, 0, S);
   }
 
  private:

@@ -36,11 +36,25 @@ MXFP4_WRAPPER void fold_magnitudes(u32& largest, Words4 words) {
       : "v"(words[0]), "v"(words[1]), "v"(words[2]), "v"(words[3]));
 }
 
+// That maximum drops an infinity or a NaN, which both read as an fp16 NaN. This one keeps them, but
+// leaves a result in each half of `largest`.
+MXFP4_WRAPPER void fold_halves(u32& largest, Words4 words) {
+  asm("v_pk_maximum3_f16 %0, %0, %1, %1 neg_lo:[0,0,1] neg_hi:[0,0,1]\n"
+      "v_pk_maximum3_f16 %0, %0, %2, %2 neg_lo:[0,0,1] neg_hi:[0,0,1]\n"
+      "v_pk_maximum3_f16 %0, %0, %3, %3 neg_lo:[0,0,1] neg_hi:[0,0,1]\n"
+      "v_pk_maximum3_f16 %0, %0, %4, %4 neg_lo:[0,0,1] neg_hi:[0,0,1]"
+      : "+&v"(largest)
+      : "v"(words[0]), "v"(words[1]), "v"(words[2]), "v"(words[3]));
+}
+
 template <int Lanes>
 MXFP4_BLOCK u32 largest_magnitude(const RawBlock<Lanes>& raw) {
   // The compiler writes this zero, so it also keeps the register clear of any MFMA in flight.
   u32 largest = 0;
-  unroll<RawBlock<Lanes>::kPieces>([&](auto i) { fold_magnitudes(largest, raw.pieces[i]); });
+  unroll<RawBlock<Lanes>::kPieces>([&](auto i) {
+    kKeepsNonFinite ? fold_halves(largest, raw.pieces[i]) : fold_magnitudes(largest, raw.pieces[i]);
+  });
+  if (kKeepsNonFinite) largest = __builtin_elementwise_max(largest >> 16, largest & 0xffff);
 
   // DPP quad permutations: swap with the neighbour, then with the other pair.
   unroll<Lanes / 2>([&](auto i) {
@@ -55,16 +69,20 @@ MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw) {
   constexpr int kPieces = RawBlock<Lanes>::kPieces;
   // Adding 0x20 steps the exponent up at 1.75; taking 0x100 divides by 4, FP4's top power of two.
   Quantized<Lanes> result;
-  result.scale = __builtin_elementwise_sub_sat(largest_magnitude(raw), 0x100u - 0x20u) >> 7;
+  const u32 largest = largest_magnitude(raw);
+  result.scale = __builtin_elementwise_sub_sat(largest, 0x100u - 0x20u) >> 7;
+  if (kKeepsNonFinite && largest > 0x7c00) result.scale = 0xff;  // a NaN, for the whole row of C
   const float divisor = __builtin_bit_cast(float, result.scale << 23);
 
   // Any registers will do, since every byte is about to be replaced. This saves clearing them.
   std::conditional_t<kPieces == 1, u32, typename Quantized<Lanes>::Values> unset;
   asm("" : "=v"(unset) : "v"(raw.pieces[0][0]));
   result.values = unset;
-  // Each convert fills one byte. Going across the words keeps a wait state between two of a word.
+  // Each convert fills one byte, and the chip needs a wait state before the next on that word.
+  // Going across the words gives it for free. Where it does not, the compiler adds one, except
+  // after byte 0, which therefore comes last.
   unroll<4 * kPieces>([&](auto i) {
-    constexpr int kWord = i % kPieces, kByte = i / kPieces;
+    constexpr int kWord = i % kPieces, kByte = (i / kPieces + 1) % 4;
     const u32 pair = raw.pieces[kWord][kByte];
     result.values[kWord] = __builtin_amdgcn_cvt_scalef32_pk_fp4_bf16(
         result.values[kWord], __builtin_bit_cast(Vector<__bf16, 2>, pair), divisor, kByte);

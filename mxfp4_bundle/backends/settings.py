@@ -31,4 +31,4 @@ class Settings:
 def prepare_emulator() -> str:
     """Build the emulator, outside any child's limits. Returns what runs will have run on."""
     native.build()
-    return f"gfx950 emulator on the CPU, no GPU; HIP compiled by {find_compiler().description}"
+    return f"gfx950 emulator on the CPU, no GPU; HIP compiled by {find_compiler().generator}"

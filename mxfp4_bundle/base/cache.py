@@ -1,13 +1,17 @@
 """A cache of build folders, keyed on everything that went into them."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from mxfp4_bundle.base import eviction
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.scratch import compiling, holding
+from mxfp4_bundle.base.seal import NAME, is_intact, seal
 
 
 def cache_dir() -> Path:
@@ -43,29 +47,53 @@ def entry(kind: str, key_parts: Iterable[object]) -> Path:
 
 
 def cached(kind: str, key_parts: Iterable[object], build: Callable[[Path], None]) -> Path:
-    """The folder for this key. On a miss `build` fills a draft, which is then renamed."""
+    """The folder for this key. On a miss `build` fills a draft, which is then renamed.
+
+    An entry that is damaged, or whose `*.d` files named a file that has since changed, is a miss.
+    """
     folder = entry(kind, key_parts)
-    if folder.is_dir():
+    eviction.join(cache_dir())
+    if is_intact(folder):
         return folder
-    try:
+    lock, draft = folder.with_suffix(".lock"), folder.with_suffix(".draft")
+    with _writing(), compiling():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = folder.with_suffix(".lock").open("w")
+        # The kernel drops the lock when its holder dies, so a killed build blocks nobody.
+        with holding(lock, fcntl.LOCK_EX):
+            if is_intact(folder):
+                return folder
+            shutil.rmtree(draft, ignore_errors=True)
+            try:
+                draft.mkdir()
+                started_ns = draft.stat().st_ctime_ns
+                build(draft)
+                seal(draft, started_ns)
+                shutil.rmtree(folder, ignore_errors=True)
+                draft.rename(folder)
+                eviction.note_growth(cache_dir())
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+            lock.unlink(missing_ok=True)
+    return folder
+
+
+def lent(kind: str, key_parts: Iterable[object]) -> Path:
+    """A folder that another program fills and checks. It is only counted, and evicted whole."""
+    folder = entry(kind, key_parts)
+    eviction.join(cache_dir())
+    with _writing():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / NAME).touch()
+        eviction.note_growth(cache_dir())
+    return folder
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UnjudgedError(
             f"cannot write to the cache {cache_dir()} ({error.strerror}); "
-            "set MXFP4_BUNDLE_CACHE to a writable folder"
+            "make room, or set MXFP4_BUNDLE_CACHE to a writable folder"
         ) from None
-    with lock:
-        # The kernel drops the lock when its holder dies, so a killed build blocks nobody.
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.is_dir():
-            draft = folder.with_suffix(".draft")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            try:
-                build(draft)
-                draft.rename(folder)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-            Path(lock.name).unlink(missing_ok=True)
-    return folder

@@ -1,12 +1,17 @@
 """Reading text as people save it, writing it safely, and finding a project's files."""
 
 import codecs
+import contextlib
+import errno
 import os
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.scratch import holding, is_held
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Holds templates/, kernels/ and shapes.yaml: in the package in a wheel, beside it in a checkout.
@@ -57,19 +62,44 @@ def write_atomically(path: Path, text: str) -> None:
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{os.urandom(8).hex()}.partial")
-        try:
-            with open(partial, "xb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
+        with _draft_of(target) as (partial, file):
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
             if target.exists():
                 partial.chmod(stat.S_IMODE(target.stat().st_mode))
             partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def require_writable(path: Path) -> None:
+    """Fails now if `write_atomically` would, so that no long work is done in vain."""
+    target = Path(os.path.realpath(path))
+    try:
+        if target.exists() and not target.stat().st_mode & 0o222:
+            raise PermissionError(errno.EACCES, "it is read-only")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _draft_of(target) as (_, file):
+            file.write(b"\n")
+            file.flush()
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def _draft_of(target: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """A file beside the target. Any that a killed run left there goes first."""
+    for old in target.parent.glob(f".{'[0-9a-f]' * 16}.partial"):
+        with contextlib.suppress(OSError):
+            if old.stat().st_size and not is_held(old):  # a draft is locked before it is filled
+                old.unlink()
+    partial = target.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with open(partial, "xb") as file, holding(partial):
+            yield partial, file
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from mxfp4_bundle.base.numbers import round_up
 
+ARCH = "gfx950"
 XCDS = 8
 COMPUTE_UNITS = 256
 SIMDS_PER_CU = 4

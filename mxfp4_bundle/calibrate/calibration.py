@@ -14,12 +14,12 @@ from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import InputError, UnjudgedError
 from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.calibrate.amd_table import Row
-from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.emulator import Device, Launch
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.timing.parameters import FITTED, Parameters
 from mxfp4_bundle.timing.replay import Replay
 from mxfp4_bundle.timing.workload import capture
+from mxfp4_bundle.toolchain.binaries import load_binary
 
 SMALL_M = 256
 _INPUT_COPIES = 101  # that AMD's timer goes round, so only small problems stay in the cache
@@ -128,7 +128,7 @@ def _amd_time(replay: Replay, parameters: Parameters) -> float:
 
 
 _kernels = functools.cache(aiter_kernels.find_kernels)
-_code = functools.cache(CodeObject.from_binary)
+_code = functools.cache(load_binary)
 
 
 def _emulate(row: Row) -> Replay | None:

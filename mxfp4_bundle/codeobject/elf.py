@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mxfp4_bundle.base.errors import BundleError, UnjudgedError
+from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.demangle import display_name
-from mxfp4_bundle.toolchain.compiler import ARCH
 
 ELF_MAGIC = b"\x7fELF"
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -15,6 +15,7 @@ COMPRESSED_MAGIC = b"CCOB"
 MAX_IMAGE_BYTES = 1 << 30
 
 _PT_LOAD = 1
+_SHF_EXECINSTR = 4
 _EM_AMDGPU = 224
 _MACH_GFX950 = 0x4F
 _NT_AMDGPU_METADATA = 32
@@ -132,6 +133,13 @@ def file_offset(data: bytes, address: int) -> int:
         for kind, offset, start, size in segments
         if kind == _PT_LOAD and start <= address < start + size
     )
+
+
+def code_sections(data: bytes) -> list[tuple[int, int, int]]:
+    """The offset, address and size of each section that holds instructions."""
+    (table,), (count,) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<H", data, 60)
+    sections = struct.iter_unpack("<8x4Q24x", data[table : table + 64 * count])
+    return [(offset, at, size) for flags, at, offset, size in sections if flags & _SHF_EXECINSTR]
 
 
 def _image(elf: Any) -> bytes:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.codeobject import selectors
 from mxfp4_bundle.codeobject.elf import Contents
-from mxfp4_bundle.toolchain import scale_selectors
 
 _NOP = 0xBF800000  # s_nop 0, which pads code
 _DATA_SIZES = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
@@ -75,9 +75,9 @@ def _raw_words(image: bytes, start: int, end: int) -> Iterator[Instruction]:
 def _placed(text: str, encoding: str, address: int, image: bytes) -> Instruction:
     printed = encoding.split(",")
     actual = image[address : address + len(printed)]
-    text = " ".join(text.split())
-    is_scaled = text.startswith(scale_selectors.MNEMONIC)
-    masks = scale_selectors.SELECTOR_MASK if is_scaled else b"\xff" * len(printed)
+    text = " ".join(text.partition(";")[0].split())
+    is_scaled = text.startswith(selectors.MNEMONIC)
+    masks = selectors.SELECTOR_MASK if is_scaled else b"\xff" * len(printed)
     # Bytes that wait for a fixup are printed as letters.
     if len(actual) != len(printed) or any(
         byte.startswith("0x") and (int(byte, 16) ^ value) & mask
@@ -85,7 +85,7 @@ def _placed(text: str, encoding: str, address: int, image: bytes) -> Instruction
     ):
         raise UnjudgedError(f"the binary does not hold `{text}` at {address:#x}")
     if is_scaled:
-        text = scale_selectors.as_encoded(text, actual)
+        text = selectors.as_encoded(text, actual)
     if len(printed) > 4 and "A" in printed[-1]:
         mnemonic, _, operands = text.partition(" ")
         literal = hex(int.from_bytes(actual[-4:], "little"))
@@ -100,7 +100,7 @@ def from_disassembly(text: str) -> list[Instruction]:
     for found in filter(None, map(_DUMPED.match, text.splitlines())):
         encoding = b"".join(bytes.fromhex(word)[::-1] for word in found[3].split())
         line = " ".join(found[1].split())
-        if line.startswith(scale_selectors.MNEMONIC):
-            line = scale_selectors.as_encoded(line, encoding)
+        if line.startswith(selectors.MNEMONIC):
+            line = selectors.as_encoded(line, encoding)
         listing.append(Instruction(int(found[2], 16), len(encoding), line))
     return listing

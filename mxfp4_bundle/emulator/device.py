@@ -1,6 +1,5 @@
 """One emulated GPU: its memory, its loaded code, and launches on it."""
 
-import bisect
 import ctypes
 import weakref
 from collections import deque
@@ -238,7 +237,5 @@ class Device:
 
 def _locate(code: CodeObject, address: int) -> tuple[str | None, list[str]]:
     """An instruction's text and its source lines, innermost first."""
-    index = bisect.bisect_left(code.listing, address, key=lambda instruction: instruction.address)
-    if index == len(code.listing) or code.listing[index].address != address:
-        return None, []
-    return code.listing[index].text, [str(frame) for frame in code.frames(address)]
+    text = code.text_at(address)
+    return text, [str(frame) for frame in code.frames(address)] if text else []

@@ -11,10 +11,11 @@ from triton.backends.amd import driver as amd
 from triton.backends.compiler import GPUTarget
 
 from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.code_object import CodeObject, Frame
 from mxfp4_bundle.fake_rocm.gpu import Gpu
 from mxfp4_bundle.fake_rocm.tensors import GPU
-from mxfp4_bundle.toolchain.compiler import ARCH
+from mxfp4_bundle.toolchain.binaries import load_binary
 
 _FLOATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}
 _PROPERTIES = {
@@ -40,7 +41,7 @@ class Driver:
 
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[int, ...]:
         text = self.assembly.get(binary)
-        code = CodeObject.from_assembly(text, binary) if text else CodeObject.from_binary(binary)
+        code = load_binary(binary, text)
         code.source_names = lambda frame: Frame(posixpath.basename(frame.file), frame.line)
         handle, kernel = len(self.functions) + 1, code.kernels[name]
         self.functions[handle] = code, name

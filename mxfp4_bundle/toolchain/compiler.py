@@ -8,15 +8,21 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mxfp4_bundle.base.cache import cache_dir, cached, stamp
+from mxfp4_bundle.base.cache import cached, lent, stamp
 from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, UnjudgedError
+from mxfp4_bundle.base.hardware import ARCH
+from mxfp4_bundle.base.shortage import shortage_in
 
-ARCH = "gfx950"
 OLDEST_LLVM = 20  # the first release that knows gfx950
+RUNNERS_LLVM = "the runner's LLVM 20.0.0git (ROCm 7.1.0)"
+_WHEEL = "7.1.0.555.43"
+INSTALL_RUNNERS_LLVM = f"pip install rocm-llvm-python=={_WHEEL} (for Python up to 3.13)"
+_SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH")
 
 # What `zig c++` defines in place of libc++'s generated __config_site.
 _LIBCXX_SETTINGS = (
@@ -53,7 +59,7 @@ def run_tool_with_log(command: Sequence[str | Path], folder: Path | None) -> tup
         done = subprocess.run(
             command,
             cwd=folder,
-            env={**os.environ, "ZIG_GLOBAL_CACHE_DIR": str(cache_dir() / "zig")},
+            env={**os.environ, "ZIG_GLOBAL_CACHE_DIR": str(lent("zig", []))},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -61,6 +67,8 @@ def run_tool_with_log(command: Sequence[str | Path], folder: Path | None) -> tup
         )
     except OSError as error:
         raise UnjudgedError(f"cannot run {command[0]}: {error.strerror}") from None
+    if done.returncode and (shortage := shortage_in(done.stderr)):
+        raise UnjudgedError(shortage)
     crash_marks = ("PLEASE submit a bug report", "clang frontend command failed")
     if done.returncode < 0 or any(mark in done.stderr for mark in crash_marks):
         raise UnjudgedError(
@@ -82,11 +90,20 @@ class Compiler:
     system_flags: tuple[str, ...]  # the host target, and where system headers are
     link_command: tuple[str, ...]
     has_libstdcxx: bool
+    runners_llvm: Path | None  # the library that generates code, if clang is only the front end
+
+    @property
+    def generator(self) -> str:
+        """What makes gfx950 code, in words."""
+        if self.runners_llvm:
+            return f"{RUNNERS_LLVM}, behind {self.description}"
+        return self.description
 
     @property
     def identity(self) -> object:
         """The part of a cache key that stands for this compiler."""
-        return stamp(Path(self.clang[0])), self.system_flags
+        searched = [os.environ.get(name) for name in _SEARCH_VARIABLES]
+        return stamp(Path(self.clang[0])), self.system_flags, searched
 
     @property
     def assembler(self) -> list[str]:
@@ -95,7 +112,8 @@ class Compiler:
 
     def link_shared(self, inputs: Sequence[str | Path], output: Path) -> None:
         libraries = ["-lstdc++", "-lm", "-pthread"] if self.has_libstdcxx else []
-        run_tool([*self.link_command, "-shared", "-o", output, *inputs, *libraries])
+        listing = [f"-Wl,--dependency-file={output}.d"] if self.has_libstdcxx else []
+        run_tool([*self.link_command, "-shared", "-o", output, *inputs, *libraries, *listing])
 
 
 @dataclass(frozen=True)
@@ -127,7 +145,7 @@ def find_rocm() -> Path | None:
 
 
 def find_compiler() -> Compiler:
-    """MXFP4_BUNDLE_COMPILER, else ROCm's clang, else the one in the ziglang wheel."""
+    """MXFP4_BUNDLE_COMPILER, else ROCm's clang, else ziglang's in front of the runner's LLVM."""
     return _find_compiler(os.environ.get("MXFP4_BUNDLE_COMPILER", ""), find_rocm(), _find_gcc())
 
 
@@ -174,7 +192,18 @@ def _find_compiler(chosen: str, rocm: Path | None, gcc: Path | None) -> Compiler
         system_flags=tuple(flags),
         link_command=link,
         has_libstdcxx=gcc is not None,
+        runners_llvm=find_runners_llvm() if origin == "ziglang" and not chosen else None,
     )
+
+
+@functools.cache
+def find_runners_llvm() -> Path | None:
+    """The library in AMD's wheel, if the wheel is the runner's release."""
+    for folder in map(Path, sys.path):
+        library = folder / "rocm/llvm/librocmllvm.so"
+        if (folder / f"rocm_llvm_python-{_WHEEL}.dist-info").is_dir() and library.is_file():
+            return library
+    return None
 
 
 @functools.cache

@@ -1,23 +1,18 @@
 """Compiles HIP source for gfx950."""
 
-import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mxfp4_bundle.base.cache import cached, digest, entry
-from mxfp4_bundle.base.errors import BundleError, UnjudgedError
-from mxfp4_bundle.codeobject.code_object import CodeObject, assemble, reader_version
-from mxfp4_bundle.toolchain import scale_registers, scale_selectors
-from mxfp4_bundle.toolchain.compiler import (
-    ARCH,
-    CompileError,
-    find_compiler,
-    find_hip,
-    run_tool,
-    run_tool_with_log,
-)
+from mxfp4_bundle.base.cache import cached, entry, stamp
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.hardware import ARCH
+from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.toolchain import repairs
+from mxfp4_bundle.toolchain.binaries import assemble, link_object, own_version, runners_llvm
+from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, find_hip, run_tool
 from mxfp4_bundle.toolchain.hip_command import (
+    LIST_HEADERS,
     excusing_what_we_lack,
     header_flags,
     hip_command,
@@ -30,9 +25,12 @@ from mxfp4_bundle.toolchain.hip_command import (
 
 SOURCE_NAME = "main.hip"
 _SUPPORT = Path(__file__).with_name("device_support.c")
-
-
-# Tuning options of AMD's LLVM. They change no result, so a clang that lacks one goes without.
+_UNKNOWN_OPTION = re.compile(r"Unknown command line argument '(-+([\w-]+)[^']*)'")
+_IN_ASSEMBLY = re.compile(
+    r"^(?:error: )?(?:code\.s|<inline asm>):\d+:\d+: (?:error: )?(?P<cause>.*)\n(?P<quoted>.*)",
+    re.M,
+)
+# Tuning options of AMD's LLVM. They change no result, so an LLVM that lacks one goes without.
 _TUNING_OPTIONS = {"amdgpu-coerce-illegal-types", "amdgpu-mfma-vgpr-form"}
 
 
@@ -40,22 +38,27 @@ def compile_device(source: str, flags: Sequence[str], headers: Sequence[str] = (
     """Compile as `hipcc flags` would. `headers` are precompiled and included first."""
 
     def build(folder: Path) -> None:
-        (folder / SOURCE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")
-        with excusing_what_we_lack():
-            prelude = precompiled(
-                hip_command("device", header_flags(flags)), prelude_headers(source, headers)
-            )
-            command = [*hip_command("device", flags), *prelude, *_device_libraries(flags)]
-            command += ["-gline-tables-only", "-S", "-o", "-", SOURCE_NAME]
-            assembly = _generate(command, folder)
-            if scale_registers.has_scalar_scale(assembly):
-                assembly = _with_vector_scales(command, folder)
         try:
-            assemble(assembly, folder)
+            if find_compiler().runners_llvm:
+                _generate(source, flags, headers, folder / "code.o")
+                link_object(folder)
+            else:
+                _generate(source, flags, headers, folder / "code.s")
+                assemble((folder / "code.s").read_text(encoding="utf-8"), folder)
         except CompileError as error:
+            if not _IN_ASSEMBLY.search(str(error)):
+                raise
+            assembly = compile_to_assembly(source, flags, headers).decode(errors="replace")
             raise CompileError(_at_source_lines(str(error), assembly)) from None
 
     return CodeObject.from_folder(cached("device", _key(source, flags, headers), build))
+
+
+def compile_to_assembly(source: str, flags: Sequence[str], headers: Sequence[str] = ()) -> bytes:
+    def build(folder: Path) -> None:
+        _generate(source, flags, headers, folder / "code.s")
+
+    return (cached("assembly", _key(source, flags, headers), build) / "code.s").read_bytes()
 
 
 def device_folder(source: str, flags: Sequence[str], headers: Sequence[str] = ()) -> Path:
@@ -65,60 +68,55 @@ def device_folder(source: str, flags: Sequence[str], headers: Sequence[str] = ()
 
 def _key(source: str, flags: Sequence[str], headers: Sequence[str]) -> list[object]:
     inputs = [hip_command("device", flags), list(headers), source, user_headers(source, flags)]
-    return [toolchain_key(), reader_version(), _own_version(), *inputs]
+    llvm = find_compiler().runners_llvm
+    return [toolchain_key(), llvm and stamp(llvm), own_version(), *inputs]
 
 
-@functools.cache
-def _own_version() -> str:
-    return digest(
-        Path(name).read_bytes() for name in (__file__, scale_registers.__file__, _SUPPORT)
-    )
-
-
-def _generate(command: list[str], folder: Path) -> str:
-    """Tuning options that this clang lacks are taken out of `command`, for later runs too."""
-    is_affected = scale_selectors.compiler_is_affected()
-    dumping = scale_selectors.DUMP_MACHINE_CODE if is_affected else ()
+def _generate(source: str, flags: Sequence[str], headers: Sequence[str], output: Path) -> None:
+    folder, grouped = output.parent, list(options(flags))
+    (folder / SOURCE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")
+    is_front_end = find_compiler().runners_llvm is not None
+    clangs = [w for each in grouped if not (is_front_end and each[0] == "-mllvm") for w in each]
     try:
-        assembly, dump = run_tool_with_log([*command, *dumping], folder)
-    except BundleError as error:
-        if unknown := re.search(r"Unknown command line argument '(-+([\w-]+)[^']*)'", str(error)):
-            if unknown[2] not in _TUNING_OPTIONS or unknown[1] not in command:
-                compiler = find_compiler().description
-                raise UnjudgedError(f"{compiler} does not know -mllvm {unknown[1]}") from None
-            at = command.index(unknown[1])
-            del command[at - 1 : at + 1]
-            return _generate(command, folder)
-        if "# Machine code" in str(error):
-            run_tool(command, folder)  # fails again, with no dump among the diagnostics
-        raise
-    return scale_selectors.restored(assembly, dump) if is_affected else assembly
-
-
-def _with_vector_scales(command: list[str], folder: Path) -> str:
-    """Stop at the optimised IR, amend it, and generate code from that."""
-    module = scale_registers.in_vector_registers(run_tool([*command, "-emit-llvm"], folder))
-    (folder / "main.ll").write_text(module, encoding="utf-8")
-    tuning = [option for option in options(command) if option[0].startswith(("-mllvm", "-O"))]
-    backend = [*find_compiler().clang, "--target=amdgcn-amd-amdhsa", f"-mcpu={ARCH}", "-nogpulib"]
-    backend += [*(word for option in tuning for word in option), "-Xclang", "-disable-llvm-passes"]
-    assembly = _generate([*backend, "-fPIC", "-S", "-o", "-", "main.ll"], folder)
-    if scale_registers.has_scalar_scale(assembly):
-        raise UnjudgedError("cannot make this clang keep an MFMA's scales in vector registers")
-    return assembly
+        with excusing_what_we_lack():
+            prelude = precompiled(
+                hip_command("device", header_flags(flags)), prelude_headers(source, headers)
+            )
+            command = [*hip_command("device", clangs), *prelude, *_device_libraries(flags)]
+            command += [*LIST_HEADERS, "-gline-tables-only", "-S", "-o", "-", SOURCE_NAME]
+            if not is_front_end:
+                output.write_text(repairs.repaired_assembly(command, folder), encoding="utf-8")
+                return
+            module = run_tool([*command, "-emit-llvm", "-Xclang", "-disable-llvm-passes"], folder)
+        (folder / "main.ll").write_text(module, encoding="utf-8")
+        words = (word for option in grouped for word in option)
+        run_tool(runners_llvm("generate", "main.ll", output.name, *words), folder)
+        (folder / "main.ll").unlink()
+    except CompileError as error:
+        generator = find_compiler().generator
+        if str(error).startswith(("ParseIR", "VerifyModule")):
+            advice = "`--compiler zig` uses clang's own generator"
+            raise UnjudgedError(f"{generator} cannot read its IR; {advice}\n{error}") from None
+        if not (unknown := _UNKNOWN_OPTION.search(str(error))):
+            raise
+        if unknown[2] not in _TUNING_OPTIONS or ("-mllvm", unknown[1]) not in grouped:
+            raise UnjudgedError(f"{generator} does not know -mllvm {unknown[1]}") from None
+        rest = [word for option in grouped if option != ("-mllvm", unknown[1]) for word in option]
+        _generate(source, rest, headers, output)
 
 
 def _at_source_lines(diagnostics: str, assembly: str) -> str:
     """The assembler rejects inline assembly by its place in the output. Name the source's."""
-    lines = assembly.split("\n")
+    lines = [line.strip() for line in assembly.split("\n")]
 
-    def source_line(place: re.Match[str]) -> str:
-        marks = (
-            re.match(r"\s*\.loc\s.*; ([^:]+:\d+)", line) for line in lines[int(place[1]) - 1 :: -1]
-        )
-        return next((mark[1] for mark in marks if mark), place[0])
+    def source_line(error: re.Match[str]) -> str:
+        quoted = error["quoted"].strip()
+        before = lines[: lines.index(quoted)] if quoted in lines else []
+        marks = (re.match(r"\.loc\s.*; ([^:]+:\d+)", line) for line in reversed(before))
+        place = next((mark[1] for mark in marks if mark), "inline assembly")
+        return f"{place}: error: {error['cause']}\n{error['quoted']}"
 
-    return re.sub(r"^code\.s:(\d+):\d+", source_line, diagnostics, flags=re.M)
+    return _IN_ASSEMBLY.sub(source_line, diagnostics)
 
 
 def _device_libraries(flags: Sequence[str]) -> list[str]:
@@ -151,6 +149,5 @@ def _support_bitcode(flags: Sequence[str]) -> Path:
         run_tool([*command, "-emit-llvm", "-c", _SUPPORT, "-o", "support.bc"], folder)
 
     return (
-        cached("support", [find_compiler().identity, _own_version(), controls], build)
-        / "support.bc"
+        cached("support", [find_compiler().identity, own_version(), controls], build) / "support.bc"
     )

@@ -9,14 +9,21 @@ from pathlib import Path
 
 from mxfp4_bundle.base.cache import cached, tree_digest
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.source_map import SYSTEM_PREFIX
-from mxfp4_bundle.toolchain.compiler import ARCH, CompileError, find_compiler, find_hip, run_tool
+from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, find_hip, run_tool
 
 INCLUDE = Path(__file__).with_name("include")
+# For the cache, which checks every header that a compile read. The driver drops -MD for a device.
+LIST_HEADERS = tuple(
+    word
+    for option in ("-dependency-file", "headers.d", "-MT", "out", "-sys-header-deps")
+    for word in ("-Xclang", option)
+)
 
 # Options whose value is the next word.
 _TWO_WORDS = {"-mllvm", "-Xclang", "-include", "-Xarch_device", "-Xarch_host", "-Xlinker"}
-_TWO_WORDS |= {"-o", "-MF", "-MT", "-MQ", "-Xoffload-linker"}
+_TWO_WORDS |= {"-o", "-MF", "-MT", "-MQ", "-Xoffload-linker", "-imacros"}
 _JOINABLE = {"-D", "-U", "-I", "-L", "-l", "-x", "-isystem", "-iquote", "-idirafter"}
 _SEARCH_PATH = re.compile(r"(-I|-L|-isystem|-iquote|-idirafter)(.+)")
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
@@ -105,7 +112,7 @@ def precompiled(command: Sequence[str], headers: Sequence[str]) -> list[str]:
     def build(folder: Path) -> None:
         includes = [word for header in headers for word in ("-include", header)]
         emit = ["-Xclang", "-emit-pch", "-Xclang", "-fno-pch-timestamp"]
-        emit += ["-fpch-instantiate-templates", "-S", "-o", "headers.pch"]
+        emit += ["-fpch-instantiate-templates", "-S", "-o", "headers.pch", *LIST_HEADERS]
         try:
             run_tool([*command, *includes, *emit, os.devnull], folder)
         except CompileError as error:

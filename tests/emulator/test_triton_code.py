@@ -7,7 +7,7 @@ import pytest
 from emulator import formats
 from emulator.rig import run_clean
 
-from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.toolchain.binaries import load_binary
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -52,7 +52,7 @@ def run(function, types, arrays, **constants):
     aligned = {(i,): [["tt.divisibility", 16]] for i in range(len(types))}
     source = triton.compiler.ASTSource(function, signature, constants, aligned)
     compiled = triton.compile(source, triton.backends.compiler.GPUTarget("hip", "gfx950", 64))
-    code = CodeObject.from_assembly(compiled.asm["amdgcn"], compiled.asm["hsaco"])
+    code = load_binary(compiled.asm["hsaco"], compiled.asm["amdgcn"])
     geometry = {
         "block": (64 * compiled.metadata.num_warps, 1, 1),
         "shared": compiled.metadata.shared,

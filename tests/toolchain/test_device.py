@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from mxfp4_bundle.base.errors import UnjudgedError
-from mxfp4_bundle.codeobject import code_object
-from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.codeobject.elf import BinaryError, WrongArchitectureError
 from mxfp4_bundle.codeobject.listing import from_disassembly
-from mxfp4_bundle.toolchain import compiler, device
+from mxfp4_bundle.toolchain import binaries, compiler, device
+from mxfp4_bundle.toolchain.binaries import load_binary
 from mxfp4_bundle.toolchain.compiler import CompileError, find_objdump
 from mxfp4_bundle.toolchain.device import compile_device
 
@@ -23,9 +22,9 @@ PROGRAM, HEADERS, SELECTORS, SHARED_SCALES = (
 needs_objdump = pytest.mark.skipif(not find_objdump(), reason="needs llvm-objdump 20 or newer")
 
 
-@pytest.fixture(params=["zig", "clang-22"])
+@pytest.fixture(params=["", "zig", "clang-22"], ids=["runner", "zig", "clang-22"])
 def each_compiler(request, monkeypatch):
-    if request.param != "zig" and not shutil.which(request.param):
+    if request.param == "clang-22" and not shutil.which(request.param):
         pytest.skip(f"needs {request.param}")
     monkeypatch.setenv("MXFP4_BUNDLE_COMPILER", request.param)
 
@@ -65,13 +64,13 @@ def test_the_image_holds_data_bss_and_relocations():
     assert (cursor, table + 4) in code.relocations
 
 
-def test_the_listing_has_no_gaps_and_no_symbols():
+def test_the_listing_has_no_gaps_and_no_symbols(each_compiler):
     code = compile_device(PROGRAM, [])
     start, size = code.symbols[next(iter(code.kernels))]
     inside = [item for item in code.listing if start <= item.address < start + size]
     assert sum(item.size for item in inside) == size
-    assert ".long 0xbf800003" in texts(code)
-    assert "@" in code.assembly.read_text()
+    assert {".long 0xbf800003", "s_nop 3"} & set(texts(code))
+    assert b"@" in device.compile_to_assembly(PROGRAM, [])
     assert not [text for text in texts(code) if "@" in text]
 
 
@@ -95,10 +94,12 @@ def test_line_marks_are_kept():
 
 
 def test_line_tables_leave_the_instructions_alone(monkeypatch):
-    with_lines, generate = compile_device(PROGRAM, []), device._generate
-    monkeypatch.setattr(device, "_generate", lambda command, at: generate([*command, "-g0"], at))
+    with_lines, run = compile_device(PROGRAM, []), device.run_tool
+    monkeypatch.setattr(
+        device, "run_tool", lambda words, at: run([w for w in words if "-gline" not in str(w)], at)
+    )
     without = compile_device(PROGRAM + "// without line tables", [])
-    assert ".loc" not in without.assembly.read_text()
+    assert not any(without.frames(item.address) for item in without.listing)
     assert texts(without) == texts(with_lines)
 
 
@@ -139,9 +140,9 @@ def test_our_headers_give_the_hardware_instructions(each_compiler):
 
 @needs_objdump
 @pytest.mark.parametrize("source", [PROGRAM, HEADERS], ids=["program", "headers"])
-def test_the_listing_agrees_with_a_disassembler(source):
+def test_the_listing_agrees_with_a_disassembler(each_compiler, source):
     code = compile_device(source, [])
-    dump = subprocess.check_output([find_objdump(), "-d", code.path], text=True)
+    dump = subprocess.check_output([find_objdump(), "-d", "-z", code.path], text=True)
     dumped = {item.address: item.text for item in from_disassembly(dump)}
 
     def plain(text):
@@ -159,12 +160,33 @@ def test_a_cached_compile_starts_no_process(monkeypatch):
     assert compile_device(PROGRAM, []).listing == first.listing
 
 
-def test_an_edited_header_is_compiled_again(tmp_path):
-    source = '#include "outer.h"\n__global__ void k(int* to) { *to = VALUE; }'
-    (tmp_path / "outer.h").write_text('#include "inner.h"')
+@pytest.mark.parametrize(
+    ("include", "flag"),
+    [
+        ('#include "outer.h"', "-I{}"),
+        ("#include <outer.h>", "-isystem{}"),
+        ("#include <outer.h>", "-idirafter{}"),
+        ('#define NAME "outer.h"\n#include NAME', "-I{}"),
+        ("#include <outer.h>", "CPATH"),
+    ],
+)
+def test_an_edited_header_is_compiled_again(tmp_path, monkeypatch, include, flag):
+    (folder := tmp_path / "a $ #folder").mkdir()
+    flags = [flag.format(folder)]
+    if flag == "CPATH":
+        monkeypatch.setenv(flags.pop(), str(folder))
+    source = f"{include}\n__global__ void k(int* to) {{ *to = VALUE; }}"
+    (folder / "outer.h").write_text('#include "inner.h"')
     for value in ("0x111", "0x222"):
-        (tmp_path / "inner.h").write_text(f"#define VALUE {value}")
-        assert value in " ".join(texts(compile_device(source, ["-I", str(tmp_path)])))
+        (folder / "inner.h").write_text(f"#define VALUE {value}")
+        assert value in " ".join(texts(compile_device(source, flags)))
+
+
+def test_the_runners_llvm_is_the_default_and_needs_no_repairs(monkeypatch):
+    monkeypatch.setattr(device, "repairs", None)
+    monkeypatch.setattr(binaries, "repairs", None)
+    assert "ROCm 7.1.0" in compiler.find_compiler().generator
+    assert compile_device(SELECTORS + "// with no repairs", []).kernels
 
 
 def test_no_system_cpp_library_is_needed(monkeypatch):
@@ -185,13 +207,13 @@ def test_no_system_cpp_library_is_needed(monkeypatch):
         ("", ["-mllvm", "-amdgpu-newer=1"], UnjudgedError, "does not know -mllvm -amdgpu-newer=1"),
     ],
 )
-def test_whose_fault_a_failure_is(statement, flags, error, message):
+def test_whose_fault_a_failure_is(each_compiler, statement, flags, error, message):
     with pytest.raises(error, match=message):
         compile_device(f"__global__ void k() {{\n{statement}\n}}", flags)
 
 
 @pytest.mark.parametrize("joint", [" ", "="])
-def test_a_tuning_option_of_amds_compiler_is_left_out(joint):
+def test_a_tuning_option_of_amds_compiler_is_taken_or_left_out(each_compiler, joint):
     flags = f"-mllvm{joint}-amdgpu-coerce-illegal-types=1".split()
     code = compile_device("__global__ void k() {}", flags)
     assert list(code.kernels) == ["_Z1kv"]
@@ -205,33 +227,34 @@ def test_a_compiler_that_is_not_there(monkeypatch):
 
 def test_our_own_binaries_need_no_disassembler(monkeypatch):
     code = compile_device(PROGRAM, [])
-    monkeypatch.setattr(code_object, "find_objdump", lambda: None)
+    monkeypatch.setattr(binaries, "has_disassembler", lambda: False)
     bundled = bundle(b"hipv4-amdgcn-amd-amdhsa--gfx950", code.path.read_bytes())
-    assert CodeObject.from_binary(bundled).listing == code.listing
-    with pytest.raises(UnjudgedError, match="needs llvm-objdump"):
-        CodeObject.from_binary(code.path.read_bytes() + b"never seen")
+    assert load_binary(bundled).listing == code.listing
+    with pytest.raises(UnjudgedError, match="needs a disassembler"):
+        load_binary(code.path.read_bytes() + b"never seen")
 
 
 @needs_objdump
 def test_a_foreign_binary_is_disassembled():
     code = compile_device(SELECTORS, [])
-    foreign = CodeObject.from_binary(code.path.read_bytes() + b"foreign")
+    foreign = load_binary(code.path.read_bytes() + b"foreign")
     assert (foreign.listing, foreign.kernels) == (code.listing, code.kernels)
 
 
 def test_assembly_beside_its_binary_needs_no_disassembler(monkeypatch):
-    code = compile_device(SELECTORS, [])
-    monkeypatch.setattr(code_object, "find_objdump", lambda: None)
-    newer = code.assembly.read_text().replace(".amdhsa_next_free_vgpr", ".amdhsa_newer_directive")
-    assert CodeObject.from_assembly(newer, binary=code.path.read_bytes()).listing == code.listing
+    monkeypatch.setenv("MXFP4_BUNDLE_COMPILER", "zig")
+    code, text = compile_device(SELECTORS, []), device.compile_to_assembly(SELECTORS, []).decode()
+    monkeypatch.setattr(binaries, "has_disassembler", lambda: False)
+    newer = text.replace(".amdhsa_next_free_vgpr", ".amdhsa_newer_directive")
+    assert load_binary(code.path.read_bytes() + b"beside", newer).listing == code.listing
     with pytest.raises(UnjudgedError, match="does not hold `s_nop 7`"):
-        CodeObject.from_assembly(newer.replace("s_endpgm", "s_nop 7"), code.path.read_bytes())
+        load_binary(code.path.read_bytes() + b"other", newer.replace("s_endpgm", "s_nop 7"))
 
 
 def test_binaries_that_no_mi355x_would_load():
     binary = compile_device(PROGRAM, []).path.read_bytes()
     with pytest.raises(WrongArchitectureError, match="gfx942"):
-        CodeObject.from_binary(bundle(b"hipv4-amdgcn-amd-amdhsa--gfx942", binary))
+        load_binary(bundle(b"hipv4-amdgcn-amd-amdhsa--gfx942", binary))
     for damaged in (b"text", binary[:200], b"__CLANG_OFFLOAD_BUNDLE__"):
         with pytest.raises(BinaryError):
-            CodeObject.from_binary(damaged)
+            load_binary(damaged)

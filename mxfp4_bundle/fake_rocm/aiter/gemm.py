@@ -9,15 +9,15 @@ import torch
 from mxfp4_bundle import mxfp4 as reference
 from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.numbers import round_up
-from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.fake_rocm.aiter import context
 from mxfp4_bundle.fake_rocm.aiter_kernels import AsmKernel, Matrix, Size
+from mxfp4_bundle.toolchain.binaries import load_binary
 
 __all__ = ["gemm_a4w4", "gemm_a4w4_asm"]
 
 _find_kernels = functools.cache(aiter_kernels.find_kernels)
-_load = functools.cache(CodeObject.from_binary)
+_load = functools.cache(load_binary)
 
 
 def gemm_a4w4(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mxfp4_bundle.base import hardware
-from mxfp4_bundle.toolchain.compiler import ARCH
+from mxfp4_bundle.base.hardware import ARCH
 
 __all__ = ["get_cu_num", "get_gfx", "get_gfx_list", "logger", "torch_compile_guard"]
 

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 
+from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.toolchain.compiler import ARCH, find_hip
+from mxfp4_bundle.toolchain.compiler import find_hip
 from mxfp4_bundle.toolchain.hip_command import options
 
 _ARCHITECTURE = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)=(.*)")

@@ -85,8 +85,7 @@ def _unit(path: Path, flags: list[str]) -> Unit:
 def _device_only(unit: Unit, as_assembly: bool) -> bytes:
     if not unit.has_device_code:
         return unit.note()
-    code = unit.device_code()
-    return (code.assembly if as_assembly else code.path).read_bytes()
+    return unit.assembly() if as_assembly else unit.device_code().path.read_bytes()
 
 
 if __name__ == "__main__":

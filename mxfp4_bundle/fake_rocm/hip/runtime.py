@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.code_object import CodeObject, Kernel
 from mxfp4_bundle.codeobject.demangle import display_name
 from mxfp4_bundle.codeobject.elf import BinaryError, WrongArchitectureError, binary_size
@@ -19,7 +20,7 @@ from mxfp4_bundle.fake_rocm.hip.pointers import Memory, store, text_at, word_at
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
 from mxfp4_bundle.fake_rocm.hip.rtc import RuntimeCompiler
 from mxfp4_bundle.fake_rocm.hip.units import NOTE_MARK
-from mxfp4_bundle.toolchain.compiler import ARCH
+from mxfp4_bundle.toolchain.binaries import load_binary
 
 _Handler = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int
@@ -167,7 +168,7 @@ class Runtime:
             return Module(self._reporter.name_lines(code, note["name"]))
         try:
             binary = memory[0 : binary_size(memory)]
-            code = CodeObject.from_binary(binary)
+            code = load_binary(binary)
         except WrongArchitectureError as error:
             return Module(None, str(error))
         except BinaryError as error:

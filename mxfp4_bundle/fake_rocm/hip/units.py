@@ -15,8 +15,14 @@ from mxfp4_bundle.fake_rocm.hip import flags as sorted_flags
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
 from mxfp4_bundle.fake_rocm.hip.library import runtime_library
 from mxfp4_bundle.toolchain.compiler import find_compiler, run_tool
-from mxfp4_bundle.toolchain.device import SOURCE_NAME, compile_device, device_folder
+from mxfp4_bundle.toolchain.device import (
+    SOURCE_NAME,
+    compile_device,
+    compile_to_assembly,
+    device_folder,
+)
 from mxfp4_bundle.toolchain.hip_command import (
+    LIST_HEADERS,
     excusing_what_we_lack,
     header_flags,
     hip_command,
@@ -66,6 +72,10 @@ class Unit:
         flags = sorted_flags.for_device(self.flags)
         return self._attempt(lambda: compile_device(self.source, flags, self.headers))
 
+    def assembly(self) -> bytes:
+        flags = sorted_flags.for_device(self.flags)
+        return self._attempt(lambda: compile_to_assembly(self.source, flags, self.headers))
+
     def host_object(self) -> Path:
         return self._attempt(self._host_object)
 
@@ -96,7 +106,9 @@ class Unit:
             headers = prelude_headers(source, self.headers)
             with excusing_what_we_lack():
                 prelude = precompiled(hip_command("host", header_flags(flags)), headers)
-                run_tool([*command, *prelude, "-c", SOURCE_NAME, "-o", "host.o"], folder)
+                run_tool(
+                    [*command, *prelude, *LIST_HEADERS, "-c", SOURCE_NAME, "-o", "host.o"], folder
+                )
 
         key = [toolchain_key(), command, source, note, plain.read_bytes()]
         return cached("host", [*key, user_headers(source, flags)], build) / "host.o"
