@@ -4,10 +4,9 @@ The names in `__all__` are the public API. Each is imported on first use, so tha
 submission needs neither torch nor a compiler.
 """
 
-import pkgutil
-from typing import Any
-
-from mxfp4_bundle.base.errors import explaining_missing_extra
+TYPE_CHECKING = False  # not from `typing`: until `__main__` runs, Ctrl-C gives a traceback
+if TYPE_CHECKING:
+    from typing import Any
 
 _PUBLIC = {
     "Shape": "problems.mxfp4.shape:Shape",
@@ -25,7 +24,11 @@ _PUBLIC = {
 __all__ = list(_PUBLIC)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    import pkgutil
+
+    from mxfp4_bundle.base.errors import explaining_missing_extra
+
     if name not in _PUBLIC:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with explaining_missing_extra():

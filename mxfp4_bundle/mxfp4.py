@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
@@ -17,11 +18,13 @@ _CHUNK = 1 << 19  # values handled at once, to stay in the CPU's cache
 
 
 def quantize(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """[m, k] to FP4 pairs [m, k/2] and E8M0 scales [m, k/32], both uint8."""
-    blocks = x.reshape(-1, BLOCK)
-    step = _CHUNK // BLOCK if x.is_cpu else len(blocks)
+    """[..., k] to FP4 pairs [..., k/2] and E8M0 scales [..., k/32], both uint8."""
+    if not x.dim() or x.shape[-1] % BLOCK:
+        raise InputError(f"the last dimension of {list(x.shape)} must be a multiple of {BLOCK}")
+    blocks, (*leading, k) = x.reshape(-1, BLOCK), x.shape
+    step = _CHUNK // BLOCK if x.is_cpu else max(len(blocks), 1)
     packed, scales = zip(*map(_quantize_blocks, blocks.split(step)), strict=True)
-    return torch.cat(packed).view(len(x), -1), torch.cat(scales).view(len(x), -1)
+    return torch.cat(packed).view(*leading, k // 2), torch.cat(scales).view(*leading, k // BLOCK)
 
 
 def _quantize_blocks(blocks: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -60,6 +63,8 @@ def dequantize(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
 
 def shuffle_weight(packed: torch.Tensor) -> torch.Tensor:
     """Makes each tile of 16 rows by 16 bytes contiguous, as one MFMA operand reads it."""
+    if packed.dim() != 2 or any(size % 16 for size in packed.shape):
+        raise InputError(f"{list(packed.shape)} must be a matrix whose sizes are multiples of 16")
     rows, columns = packed.shape
     return packed.reshape(rows // 16, 16, columns // 16, 16).transpose(1, 2).reshape(rows, columns)
 
@@ -73,6 +78,8 @@ def unshuffle_weight(shuffled: torch.Tensor) -> torch.Tensor:
 
 def shuffle_scales(scales: torch.Tensor, padding: int = SCALE_PADDING) -> torch.Tensor:
     """Pads to 256 rows by 8 blocks, and packs two rows by two blocks into each dword."""
+    if scales.dim() != 2:
+        raise InputError(f"the scales must be a matrix, not of size {list(scales.shape)}")
     rows, columns = round_up(scales.shape[0], 256), round_up(scales.shape[1], 8)
     padded = scales.new_full((rows, columns), padding)
     padded[: scales.shape[0], : scales.shape[1]] = scales
@@ -97,13 +104,27 @@ def multiply(
     return torch.cat([(left @ dequantize(*part).T).bfloat16() for part in parts], 1)
 
 
-def is_wrong(output: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
-    """The elements that the leaderboard would count as mismatched."""
-    return ~torch.isclose(output.float(), expected.float(), rtol=RTOL, atol=ATOL)
+def is_wrong(
+    output: torch.Tensor, expected: torch.Tensor, is_relative: bool = False
+) -> torch.Tensor:
+    """The elements that the leaderboard would count as mismatched.
+
+    If `is_relative`, each row is first divided by the mean size of its expected values.
+    """
+    output, expected = output.float(), expected.float()
+    if is_relative:
+        size = expected.abs().mean(1, keepdim=True).clamp_(2.0**-126, 2.0**126)
+        output, expected = output / size, expected / size
+    return ~torch.isclose(output, expected, rtol=RTOL, atol=ATOL)
+
+
+def random_like(a: torch.Tensor, seed: int) -> torch.Tensor:
+    generator = torch.Generator(a.device).manual_seed(seed)
+    return torch.randn(a.shape, generator=generator, device=a.device).bfloat16()
 
 
 @dataclass(frozen=True)
-class Problem:
+class Operands:
     """One call's inputs. The quantized ones are uint8."""
 
     a: torch.Tensor
@@ -112,7 +133,7 @@ class Problem:
     b_scales: torch.Tensor
 
     @classmethod
-    def generate(cls, shape: Shape, seed: int, device: str = "cpu") -> "Problem":
+    def generate(cls, shape: Shape, seed: int, device: str = "cpu") -> "Operands":
         generator = torch.Generator(device).manual_seed(seed)
         a, b = (
             torch.randn(rows, shape.k, generator=generator, device=device).bfloat16()
@@ -120,11 +141,17 @@ class Problem:
         )
         return cls(a, b, *quantize(b))
 
-    def varied(self, seed: int, rows: int = 19) -> "Problem":
+    @property
+    def shape(self) -> Shape:
+        return Shape(len(self.a), *self.b.shape)
+
+    def varied(self, seed: int, rows: int = 19) -> "Operands":
         """Other values of the same kind: a new A, and B with its rows moved, which is quick."""
-        generator = torch.Generator(self.a.device).manual_seed(seed)
-        a = torch.randn(self.a.shape, generator=generator, device=self.a.device).bfloat16()
-        return Problem(a, *(t.roll(rows, 0) for t in (self.b, self.b_q, self.b_scales)))
+        weights = (t.roll(rows, 0) for t in (self.b, self.b_q, self.b_scales))
+        return Operands(random_like(self.a, seed), *weights)
+
+    def with_a(self, a: torch.Tensor) -> "Operands":
+        return Operands(a, self.b, self.b_q, self.b_scales)
 
     @functools.cached_property
     def arguments(self) -> tuple[torch.Tensor, ...]:

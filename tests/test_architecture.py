@@ -7,12 +7,14 @@ import mxfp4_bundle
 
 PACKAGE = Path(mxfp4_bundle.__file__).parent
 LAYERS = [
-    {"errors", "files", "findings", "hardware", "shape"},
-    {"lint", "reference", "toolchain", "variants"},
-    {"config", "emulator", "records"},
-    {"bundle", "harness", "timing"},
-    {"bench", "doctor", "profile", "submit", "verify"},
-    {"report", "tune"},
+    {"base"},
+    {"codeobject", "isolation"},
+    {"mxfp4", "problems", "toolchain"},
+    {"emulator", "leaderboard", "bundle"},
+    {"fake_rocm", "timing"},
+    {"backends", "calibrate"},
+    {"doctor", "profile", "verify"},
+    {"bench", "tune", "report"},
     {"cli", "__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
@@ -42,4 +44,4 @@ def test_no_layer_imports_a_higher_one():
 def test_the_emulator_knows_nothing_of_gemm_or_torch():
     used = {word for part, name in imports() if part == "emulator" for word in name[:2]}
     assert "numpy" in used
-    assert used.isdisjoint({"torch", "reference", "variants", "click"})
+    assert used.isdisjoint({"torch", "mxfp4", "problems", "bundle", "click"})

@@ -1,70 +1,129 @@
 """A process made to look like the leaderboard's runner, with the emulator as its GPU."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.backends.backend import Backend
 from mxfp4_bundle.backends.settings import Settings
-from mxfp4_bundle.backends.submission import Entry, explain, load_entry
-from mxfp4_bundle.emulator import Device
+from mxfp4_bundle.backends.submission import explain
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.findings import Finding, with_acceptances
+from mxfp4_bundle.emulator import Device, Launch, Run
+from mxfp4_bundle.emulator.memory import POISON
 from mxfp4_bundle.fake_rocm import aiter, hip, torch_cuda, triton
-from mxfp4_bundle.fake_rocm.emulated_gpu import Activity, EmulatedGpu, Runner
-from mxfp4_bundle.fake_rocm.refusal import Refusal
+from mxfp4_bundle.fake_rocm.activity import Activity
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu, Runner
 from mxfp4_bundle.fake_rocm.tensors import TensorMemory
 from mxfp4_bundle.isolation.installs import InstallGuard
+from mxfp4_bundle.problems.problem import Entry, Problem
+from mxfp4_bundle.problems.trial import Role, storage_bytes
+
+_STOPPED = "a launch stopped at a finding that was accepted, so it has no result to judge"
 
 
-class Emulation:
-    """There can be only one in a process, because it patches torch."""
+class Emulation(Backend):
+    name, torch_device = "emulator", "cpu"
 
-    def __init__(self, path: Path, settings: Settings, runner: Runner = Device.run) -> None:
-        self.path = path
-        self.gpu = EmulatedGpu(Device(settings.max_instructions), runner)
+    def __init__(
+        self, settings: Settings, runner: Runner | None = None, torch_may_multiply: bool = False
+    ) -> None:
+        self._settings, self._torch_may_multiply = settings, torch_may_multiply
+        self.gpu = EmulatedGpu(Device(settings.max_instructions), runner or self._run)
+        self.gpu.is_output_hidden = not settings.show_output
         self.memory = TensorMemory(self.gpu)
         torch_cuda.install(self.memory)
-        hip.install(self.gpu, path)
-        refuse = Refusal(self.gpu, path)
-        aiter.install(self.memory, refuse, settings.aiter, path)
-        triton.install(self.gpu, refuse, path)
-        self._installs = InstallGuard(refuse)
+        hip.install(self.gpu)
+        self._aiter = aiter.install(self.memory, settings.aiter)
+        triton.install(self.gpu)
+        self._installs = InstallGuard(self.gpu.refuse)
 
-    def load(self) -> Activity:
-        """Import the file. The result is its entry point, or None if the import failed."""
-        return self._watch(lambda: load_entry(self.path))
+    def _run(self, device: Device, launch: Launch) -> Run:
+        run, accepted = device.run(launch, self._settings.checks), self._settings.accepted
+        findings = with_acceptances(run.findings, accepted)
+        if not run.finished and not any(finding.is_error for finding in findings):
+            findings.append(Finding("unsupported", _STOPPED))
+        branches = [f for f in with_acceptances(run.junk_branches, accepted) if not f.accepted]
+        return replace(run, findings=findings, junk_branches=branches)
 
-    def call(self, entry: Entry, inputs: tuple[torch.Tensor, ...]) -> Activity:
-        activity = self._watch(lambda: entry(inputs))
-        for what in dict.fromkeys(activity.gemm_stand_ins):
-            self.gpu.report("unsupported", f"the product was computed on the CPU, by {what}")
-        return activity
-
-    def upload(self, problem: reference.Problem) -> tuple[torch.Tensor, ...]:
-        """The problem's arguments in device memory, with the scales' padding undefined."""
-        *matrices, scales = problem.arguments
-        inputs = [
-            self.memory.moved(t, name, is_input=True)
-            for name, t in zip(reference.ARGUMENT_NAMES, matrices, strict=False)
-        ]
-        inputs.append(
-            self.memory.moved(scales, reference.ARGUMENT_NAMES[-1], defined=False, is_input=True)
-        )
-        inputs[-1].view(torch.uint8).copy_(scales.view(torch.uint8))
-        padding = reference.shuffle_scales(torch.zeros_like(problem.b_scales), padding=0xFF)
-        self.memory.shadow(inputs[-1]).copy_(padding.view(torch.int8))
-        return tuple(inputs)
-
-    def _watch(self, action: Callable[[], Any]) -> Activity:
+    def watch(self, action: Callable[[], Any]) -> Activity:
         activity = self.gpu.activity = Activity()
         try:
             with self.memory.active(), self._installs.watching():
                 activity.result = action()
         except BaseException as error:  # SystemExit is a fault of the file's too
             if not activity.is_cut_short:
-                activity.findings.append(explain(error, self.path))
+                _add_cause(activity.findings, error)
             activity.is_cut_short = True
-        if any(f.severity == "error" and f.kind != "unsupported" for f in activity.findings):
+        if any(f.is_error and f.kind != "unsupported" for f in activity.findings):
             triton.note_version(self.gpu)
         return activity
+
+    @contextlib.contextmanager
+    def referencing(self) -> Iterator[None]:
+        activity = self.gpu.activity = Activity()
+        with self.memory.active(), self._installs.watching():
+            yield
+        if activity.is_cut_short:
+            raise UnjudgedError(activity.findings[-1].message)
+
+    def load(self, path: Path, problem: Problem) -> Activity:
+        self._aiter.serve_runners_path_to(path)
+        return super().load(path, problem)
+
+    def call(self, entry: Entry, inputs: Any, schedule: int = 0) -> Activity:
+        self.gpu.device.schedule = schedule
+        activity = super().call(entry, inputs)
+        self.gpu.device.schedule = 0
+        for what in dict.fromkeys(activity.gemm_stand_ins):
+            if self._torch_may_multiply:
+                self.gpu.note(f"{what} ran on the CPU, and no kernel of its was checked")
+            else:
+                self.gpu.report("unsupported", f"the product was computed on the CPU, by {what}")
+        return activity
+
+    def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor:
+        is_defined = role.padding is None and not self.memory.has_junk(values)
+        tensor = self.memory.moved(values, role.name, is_defined, role.is_read_only)
+        if not is_defined:
+            self.overwrite(tensor, values, role)
+        return tensor
+
+    def overwrite(self, tensor: torch.Tensor, values: torch.Tensor, role: Role) -> None:
+        super().overwrite(tensor, values, role)
+        shadow = self.memory.shadow(storage_bytes(tensor))
+        if role.padding is not None:
+            shadow.copy_(role.padding.view(-1))
+        elif not role.is_read_only:
+            shadow.copy_(self.memory.shadow(storage_bytes(values)))
+
+    def is_on_gpu(self, tensor: torch.Tensor) -> bool:
+        return self.memory.is_on_gpu(tensor)
+
+    def undefined(self, tensor: torch.Tensor) -> torch.Tensor | None:
+        is_known = self._settings.checks and self.memory.has_junk(tensor)
+        return self.memory.shadow(tensor) != 0 if is_known else None
+
+    def explain_undefined(self, element: torch.Tensor) -> Finding | None:
+        return self.memory.explain_junk(element)
+
+    @contextlib.contextmanager
+    def poisoned_with(self, byte: int) -> Iterator[None]:
+        self.gpu.device.set_poison(byte)
+        try:
+            yield
+        finally:
+            self.gpu.device.set_poison(POISON)
+
+
+def _add_cause(findings: list[Finding], error: BaseException) -> None:
+    """A failed build was a warning while the file might yet have caught it."""
+    if (warning := getattr(error, "finding", None)) in findings:
+        findings.remove(warning)
+        findings.append(replace(warning, severity="error"))
+    else:
+        findings.append(explain(error))

@@ -1,32 +1,31 @@
-"""A file on a real GPU, with the reference to hold it to. This runs in the child process."""
+"""A real GPU."""
 
 import contextlib
 import fcntl
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 
-from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.backends.backend import Backend
 from mxfp4_bundle.backends.probe import GpuInfo
-from mxfp4_bundle.backends.submission import Entry, explain, load_entry
-from mxfp4_bundle.base.cache import cache_dir, entry
+from mxfp4_bundle.backends.submission import explain, import_file
+from mxfp4_bundle.base.cache import lent
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.fake_rocm.gpu import Gpu
-from mxfp4_bundle.fake_rocm.refusal import Refusal
+from mxfp4_bundle.base.scratch import holding
+from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.isolation.installs import InstallGuard
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.problems.problem import Entry, Problem
+from mxfp4_bundle.problems.trial import Role, storage_bytes
 
 DEVICE = "cuda"  # ROCm's torch calls it that too
-AITER, PLAIN = "aiter's gemm_a4w4", "plain torch"
 
-_STOCK = Path(__file__).parents[1] / "problems/mxfp4/stock_reference.py"
 _HIP = re.compile(r"""#\s*include\s*[<"]hip/|__builtin_amdgcn|hipLaunchKernel|libamdhip64""")
 # A kernel's own doing on any GPU, however much torch's message goes on to speak of CUDA.
 _DEVICE_FAULT = re.compile(
@@ -36,68 +35,60 @@ _DEVICE_FAULT = re.compile(
 _FOR_GFX950 = re.compile(r"gfx950|amdgcn|waves_per_eu|matrix_instr_nonkdim|(import|from) aiter")
 
 
-class StoppedError(Exception):
-    """The case can go no further."""
+class RealGpu(Backend):
+    name = "gpu"
 
-    def __init__(self, findings: list[Finding]) -> None:
-        self.findings = findings
-
-
-class RealRun:
-    """With no path, the reference itself is what runs."""
-
-    def __init__(self, path: Path | None, gpu: GpuInfo) -> None:
-        self.path, self.gpu = path or _STOCK, gpu
-        self._text = self.path.read_text(errors="replace")
-        self._refusals: list[Finding] = []
+    def __init__(self, gpu: GpuInfo) -> None:
+        self.gpu, self.torch_device, self.has_real_gfx950 = gpu, DEVICE, gpu.is_gfx950
+        self._text = ""  # of the file
+        self._activity = Activity()
         _keep_build_caches()
-        self._installs = _InstallGuard(Refusal(cast(Gpu, self), self.path))
-        self._aiter = _working_aiter() if gpu.is_gfx950 else None
-        self._refusals.clear()
+        self._installs = InstallGuard(lambda reason: self._activity.refuse(reason))
 
-    def load(self) -> Entry:
-        if self.path == _STOCK:
-            return self._aiter or _plain_torch
-        with self.watching():
-            if not self.gpu.is_amd and _HIP.search(self._text):
-                raise UnjudgedError(f"the file has HIP kernels, which {self.gpu} cannot run")
-            with _extensions_folder(self._text):
-                return load_entry(self.path)
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        """Waits for the GPU before and after, and raises the file's faults as a StoppedError."""
+    def watch(self, action: Callable[[], Any]) -> Activity:
+        activity = self._activity = Activity()
         torch.cuda.synchronize()
         try:
             with self._installs.watching():
-                yield
+                activity.result = action()
             torch.cuda.synchronize()
         except BaseException as error:  # SystemExit is a fault of the file's too
-            raise StoppedError(self._refusals or [self._explain(error)]) from None
-        if self._refusals:
-            raise StoppedError(self._refusals)
+            if not activity.is_cut_short:
+                activity.findings.append(self._explain(error))
+            activity.is_cut_short = self.is_spoiled = True
+        return activity
 
-    def report(self, kind: str, message: str, where: str = "") -> None:
-        """What `Refusal` needs of a Gpu."""
-        self._refusals.append(Finding(kind, message, where=where))
+    @contextlib.contextmanager
+    def referencing(self) -> Iterator[None]:
+        self._activity = Activity()
+        with self._installs.watching():
+            yield
+        torch.cuda.synchronize()
 
-    def problem(self, shape: Shape, seed: int) -> reference.Problem:
-        return reference.Problem.generate(shape, seed, DEVICE)
+    def load(self, path: Path, problem: Problem) -> Activity:
+        self._text = path.read_text(errors="replace")
 
-    def expected(self, problem: reference.Problem) -> tuple[torch.Tensor, str]:
-        """The right result, and who computed it."""
-        plain = problem.expected()
-        if self._aiter:
-            shape = Shape(len(problem.a), *problem.b.shape)
-            with contextlib.suppress(Exception):
-                theirs = self._aiter(copied(problem.arguments))
-                # aiter judges the leaderboard's shapes, but gets some ragged ones wrong.
-                if shape in LEADERBOARD_SEEDS or not reference.is_wrong(theirs, plain).any():
-                    return theirs, AITER
-        return plain, PLAIN
+        def load() -> Entry:
+            if not self.gpu.is_amd and _HIP.search(self._text):
+                raise UnjudgedError(f"the file has HIP kernels, which {self.gpu} cannot run")
+            with _extensions_folder(self._text):
+                return problem.entry_of(import_file(path))
+
+        activity = self.watch(load)
+        self.is_spoiled = False  # a new process would only fail in the same way
+        return activity
+
+    def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor:
+        """By its bytes, because torch has few operations on FP4."""
+        storage = storage_bytes(values).clone().untyped_storage()
+        layout = values.storage_offset(), values.shape, values.stride()
+        return values.new_empty(0).set_(storage, *layout)
+
+    def is_on_gpu(self, tensor: torch.Tensor) -> bool:
+        return tensor.device.type == DEVICE
 
     def _explain(self, error: BaseException) -> Finding:
-        finding = explain(error, self.path)
+        finding = explain(error)
         if isinstance(error, torch.OutOfMemoryError):
             return replace(finding, kind="unsupported")
         if fault := _DEVICE_FAULT.search(finding.message):
@@ -108,54 +99,19 @@ class RealRun:
         return finding
 
 
-def copied(tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
-    """As bytes, because torch has few operations on FP4."""
-    return tuple(tensor.view(torch.uint8).clone().view(tensor.dtype) for tensor in tensors)
-
-
-class _InstallGuard(InstallGuard):
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name != "flydsl":  # only the emulator cannot serve it
-            super().find_spec(name)
-
-
 def _keep_build_caches() -> None:
     """The child's home is a scratch folder, where every run would compile from nothing."""
     for variable, name in (("TRITON_CACHE_DIR", "triton"), ("TORCHINDUCTOR_CACHE_DIR", "inductor")):
-        os.environ.setdefault(variable, str(cache_dir() / "gpu" / name))
+        os.environ.setdefault(variable, str(lent("gpu", [name])))
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
 
 
 @contextlib.contextmanager
 def _extensions_folder(text: str) -> Iterator[None]:
     """One for each file, as torch keys builds by name alone and waits for ever on a dead lock."""
-    folder = entry("gpu/extensions", [text, torch.__version__])
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        ours = (folder / "building").open("w")
-    except OSError as error:
-        raise UnjudgedError(f"cannot write to the cache {folder} ({error.strerror})") from None
+    folder = lent("gpu", ["extensions", text, torch.__version__])
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
-    with ours:
-        fcntl.flock(ours, fcntl.LOCK_EX)
+    with holding(folder / "building", fcntl.LOCK_EX):
         for dead in folder.glob("*/lock"):
             dead.unlink(missing_ok=True)
         yield
-
-
-def _working_aiter() -> Entry | None:
-    """The wheel may be here for its code objects alone, and then cannot be imported or run."""
-    try:
-        stock = load_entry(_STOCK)
-        stock(reference.Problem.generate(Shape(32, 4096, 512), 0, DEVICE).arguments)
-        torch.cuda.synchronize()
-    except (Exception, SystemExit):
-        return None
-    return stock
-
-
-def _plain_torch(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
-    a, _, b_q, _, b_scale_sh = data
-    scales = reference.unshuffle_scales(b_scale_sh.view(torch.uint8))
-    scales = scales[: len(b_q), : a.shape[1] // reference.BLOCK]
-    return reference.multiply(*reference.quantize(a), b_q.view(torch.uint8), scales)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mxfp4_bundle.base.errors import UnjudgedError
@@ -58,23 +58,27 @@ def _probe() -> GpuInfo | str:
     """The GPU, or why there is none."""
     if not any(map(os.path.exists, _DRIVER_NODES)):
         return "no GPU was found"
-    from mxfp4_bundle.isolation.process import ChildLostError, Limits, deferred, run_in_child
+    from mxfp4_bundle.isolation.limits import ChildLostError, Limits
+    from mxfp4_bundle.isolation.worker import Worker
 
     try:
-        [found] = run_in_child(deferred(f"{__name__}:_ask_torch"), Limits(_PROBE_SECONDS, 64))
+        with Worker(f"{__name__}:_server", limits=Limits(_PROBE_SECONDS, 64)) as worker:
+            return worker.ask(None)
     except (ChildLostError, UnjudgedError) as error:
         return f"torch could not open the GPU ({str(error).splitlines()[-1]})"
-    return found
 
 
-def _ask_torch() -> Iterator[GpuInfo | str]:
+def _server() -> Callable[[None], GpuInfo | str]:
+    return lambda question: _ask_torch()
+
+
+def _ask_torch() -> GpuInfo | str:
     import torch
 
     if not torch.cuda.is_available():
-        yield f"a GPU driver is here, but torch {torch.__version__} can use no GPU"
-        return
+        return f"a GPU driver is here, but torch {torch.__version__} can use no GPU"
     gpu = torch.cuda.get_device_properties(0)
     is_amd = torch.version.hip is not None
-    yield GpuInfo(
+    return GpuInfo(
         gpu.name, gpu.gcnArchName.split(":")[0] if is_amd else f"sm_{gpu.major}{gpu.minor}"
     )

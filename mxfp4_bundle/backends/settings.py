@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mxfp4_bundle.base.findings import Acceptance
 from mxfp4_bundle.emulator import DEFAULT_STALL_LIMIT, native
-from mxfp4_bundle.isolation.process import Limits
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.isolation.limits import Limits
+from mxfp4_bundle.problems.problem import Case, Problem
 from mxfp4_bundle.toolchain.compiler import find_compiler
 
-DEFAULT_SECONDS = 240  # leaves room for the first compile of torch's headers
+DEFAULT_SECONDS = 240
 DEFAULT_MEMORY_GB = 12
-_SLOWEST_PRODUCTS_PER_SECOND = 2e8
+_SLOWEST_FLOPS = 4e8
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,17 @@ class Settings:
     memory_gb: float = DEFAULT_MEMORY_GB
     aiter: Path | None = None  # a checkout of ROCm/aiter
     show_output: bool = False
+    checks: bool = True  # without them, only results and bounds are judged
+    accepted: tuple[Acceptance, ...] = ()
 
-    def limits_for(self, shapes: Iterable[Shape]) -> Limits:
-        largest = max(shape.m * shape.n * shape.k for shape in shapes)
-        seconds = round(DEFAULT_SECONDS + largest / _SLOWEST_PRODUCTS_PER_SECOND)
+    def limits_for(self, problem: Problem, cases: Iterable[Case]) -> Limits:
+        largest = max((work.flops for work in map(problem.work, cases) if work), default=0)
+        seconds = round(DEFAULT_SECONDS + largest / _SLOWEST_FLOPS)
         return Limits(self.timeout or seconds, self.memory_gb)
 
 
-def prepare_emulator() -> str:
+def prepare_emulator(settings: Settings) -> str:
     """Build the emulator, outside any child's limits. Returns what runs will have run on."""
     native.build()
-    return f"gfx950 emulator on the CPU, no GPU; HIP compiled by {find_compiler().generator}"
+    unchecked = "" if settings.checks else "; races, waits, hazards and undefined bits not judged"
+    return f"gfx950 emulator on the CPU, no GPU{unchecked}; HIP compiled by {find_compiler().generator}"

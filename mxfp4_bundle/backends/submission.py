@@ -5,16 +5,13 @@ import re
 import sys
 import traceback
 import types
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.base.places import count_as_users, is_users, short_name, users_lines
+from mxfp4_bundle.base.shortage import shortage_behind
 
-Entry = Callable[[tuple[Any, ...]], Any]
-
-_RUNNER_MODULES = str(Path(__file__).parents[1] / "problems/mxfp4/runner_modules")
 # What torch says when the fault lies with this machine and not with the file.
 _NOT_HERE = (
     *("not compiled with CUDA", "not implemented for", "Could not run 'aten::"),
@@ -26,36 +23,23 @@ _NOT_HERE = (
 _RUNNERS_FILES = re.compile(r"/opt/rocm|/home/runner|aiter|\b(lib)?(roc|hip|hsa|amd)[\w.-]*['\":]")
 
 
-def load_entry(path: Path) -> Entry:
-    """`custom_kernel`, or a library's `mxfp4_mm` adapted to the same arguments."""
-    if _RUNNER_MODULES not in sys.path:
-        sys.path.insert(0, _RUNNER_MODULES)
+def import_file(path: Path) -> types.ModuleType:
+    count_as_users(path)
     module = sys.modules["submission"] = types.ModuleType("submission")
     module.__file__ = str(path)
     module.__spec__ = importlib.util.spec_from_file_location("submission", path)
     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    if hasattr(module, "custom_kernel"):
-        return module.custom_kernel
-    if hasattr(module, "mxfp4_mm"):
-        return lambda data: module.mxfp4_mm(data[0], data[3], data[4])
-    raise AttributeError("the file defines no custom_kernel")
+    return module
 
 
-def running_line() -> str:
-    """The submission's innermost line on the stack."""
-    for frame, line in traceback.walk_stack(None):
-        if frame.f_globals.get("__name__") == "submission":
-            return f"{Path(frame.f_code.co_filename).name}:{line}"
-    return ""
-
-
-def explain(error: BaseException, path: Path) -> Finding:
+def explain(error: BaseException) -> Finding:
     """An exception from the file as a `crash`, or as `unsupported` if the runner might differ."""
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-    if isinstance(error, SyntaxError) and error.filename == str(path) and error.lineno:
-        lines.append(error.lineno)
-    where = f"{path.name}:{lines[-1]}" if lines else path.name
+    lines = users_lines(traceback.walk_tb(error.__traceback__))
+    if isinstance(error, SyntaxError) and is_users(error.filename or "<>") and error.lineno:
+        lines.append((str(error.filename), error.lineno))
+    where = f"{short_name(lines[-1][0])}:{lines[-1][1]}" if lines else ""
+    if shortage := shortage_behind(error):
+        return Finding("unsupported", shortage, where=where)
     message = f"{type(error).__name__}: {error}"[:6000]
     if isinstance(error, UnjudgedError):
         return Finding("unsupported", str(error), where=where)

@@ -1,11 +1,16 @@
 """Findings, and the verdict that follows from them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 Verdict = Literal["pass", "fail", "unjudged"]
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "unjudged": 3}
+# The kinds that come of a rule, which a user may know better than. The others are observed facts.
+ACCEPTABLE = ("lds-race", "global-race", "missing-wait", "hazard", "out-of-bounds", "uninitialized")
+
+_ACCEPTING_COMMENT = re.compile(r"(?://|#|/\*).*\bmxfp4-bundle: *accept +([\w, -]+)")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,48 @@ class Finding:
     related: str | None = None  # the other instruction of a race, wait or hazard
     count: int = 1
     in_vendor_code: bool = False
+    accepted: bool = False  # by the user, so that it does not count
+    is_remote: bool = False  # a warning about a case so unlikely that it does not fail --strict
+    schedule: int | None = None  # its seed, if the finding came of a varied one
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error" and not self.accepted
+
+    @property
+    def is_warning(self) -> bool:
+        """One that `--strict` fails on."""
+        is_excused = self.accepted or self.in_vendor_code or self.is_remote
+        return self.severity == "warning" and self.kind != "unsupported" and not is_excused
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """A user's word that the findings of one kind at one line are no fault."""
+
+    kind: str
+    where: str
+
+    def covers(self, finding: Finding) -> bool:
+        other = (finding.related or "").partition(": ")[0]
+        places = (finding.where, *finding.called_from, other)
+        return finding.kind == self.kind and any(
+            f"/{place}".endswith(f"/{self.where}") or self.where.endswith(f"/{place}")
+            for place in places
+        )
+
+
+def comment_accepts(kind: str, lines: Iterable[str]) -> bool:
+    """Whether one of these source lines has a comment `mxfp4-bundle: accept KIND`."""
+    comments = filter(None, map(_ACCEPTING_COMMENT.search, lines))
+    return kind in ACCEPTABLE and any(kind in re.split("[, ]+", found[1]) for found in comments)
+
+
+def with_acceptances(findings: Iterable[Finding], accepted: Iterable[Acceptance]) -> list[Finding]:
+    return [
+        replace(f, accepted=True) if any(each.covers(f) for each in accepted) else f
+        for f in findings
+    ]
 
 
 def fold(findings: Iterable[Finding]) -> list[Finding]:
@@ -32,7 +79,7 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
     folded: dict[tuple[object, ...], Finding] = {}
     for finding in findings:
         place = (finding.where, finding.called_from) if finding.kernel else finding.message
-        key = (finding.kind, finding.severity, finding.kernel, place)
+        key = (finding.kind, finding.severity, finding.kernel, place, finding.accepted)
         first = folded.get(key)
         folded[key] = replace(first, count=first.count + finding.count) if first else finding
     errors = [finding for finding in folded.values() if finding.severity == "error"]
@@ -42,12 +89,11 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
     ]
 
 
-def judge(findings: Iterable[Finding], strict: bool) -> Verdict:
+def judge(findings: Iterable[Finding], strict: bool = False) -> Verdict:
     def verdict(finding: Finding) -> Verdict:
-        if finding.kind == "unsupported":
-            return "unjudged" if finding.severity == "error" else "pass"
-        counts = finding.severity == "error" or (strict and not finding.in_vendor_code)
-        return "fail" if counts else "pass"
+        if finding.is_error:
+            return "unjudged" if finding.kind == "unsupported" else "fail"
+        return "fail" if strict and finding.is_warning else "pass"
 
     return worst(map(verdict, findings))
 

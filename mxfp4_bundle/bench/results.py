@@ -7,7 +7,7 @@ from typing import Any
 
 from mxfp4_bundle.base.findings import Finding, Verdict, judge
 from mxfp4_bundle.leaderboard.records import Measurement
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.problem import Size
 
 RANKED_RUNS = 100
 
@@ -16,7 +16,7 @@ RANKED_RUNS = 100
 class ShapeTime:
     """A measurement, or the findings that say why there is none."""
 
-    shape: Shape
+    shape: Size
     measurement: Measurement | None = None
     findings: list[Finding] = field(default_factory=list)
     reference: str | None = None  # what the results were compared with
@@ -29,7 +29,7 @@ class ShapeTime:
         figures = self.measurement.to_json() if self.measurement else {"mean_us": None}
         findings = [asdict(finding) for finding in self.findings]
         outcome = {"verdict": self.verdict, "reference": self.reference, "findings": findings}
-        return asdict(self.shape) | figures | outcome
+        return self.shape.to_json() | figures | outcome
 
 
 def measurements_of(times: Sequence[ShapeTime]) -> list[Measurement]:

@@ -1,16 +1,15 @@
-"""Hands shapes to a child process, and starts a new one when a shape kills it."""
+"""Hands a file's cases to a child process, to be timed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mxfp4_bundle.backends import probe as real_gpu
-from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.bench.results import RANKED_RUNS, ShapeTime
 from mxfp4_bundle.bundle import kernels_in
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape
+from mxfp4_bundle.problems.problem import Case, Problem
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -22,45 +21,28 @@ def require_gpu() -> real_gpu.GpuInfo:
 
 def bench(
     file: Path | None,
-    shapes: Sequence[Shape] = tuple(BENCHMARK_SEEDS),
-    settings: "Settings | None" = None,
-    *,
+    problem: Problem,
+    cases: Sequence[Case],
+    settings: "Settings",
     runs: int = RANKED_RUNS,
-    on_shape: Callable[[ShapeTime], None] = lambda time: None,
 ) -> list[ShapeTime]:
     """Time a file, or for None the reference. This runs the file's code: it is no sandbox.
 
     The measurements name their device and kernel, ready for `records.add`.
     """
-    from mxfp4_bundle.backends.settings import Settings
+    from mxfp4_bundle.isolation.worker import Worker
 
     text = records.read_submission(file) if file else None
-    gpu, times = require_gpu(), []
-    path = file.resolve() if file else None
-    for time in _run(path, list(dict.fromkeys(shapes)), runs, gpu, settings or Settings()):
-        if text is not None and time.measurement:
-            [measurement] = records.attribute([time.measurement], text, kernels_in(text))
-            time = replace(time, measurement=measurement)
-        times.append(time)
-        on_shape(time)
+    doubt, times = file and problem.doubt_about(file), []
+    with Worker(
+        "mxfp4_bundle.bench.timer:serve",
+        *(file and file.resolve(), problem, require_gpu(), settings, runs),
+        limits=settings.limits_for(problem, cases),
+        show_output=settings.show_output,
+    ) as worker:
+        for time in worker.answers(cases, lambda case, why: ShapeTime(case.shape, findings=[why])):
+            if text is not None and time.measurement:
+                [measurement] = records.attribute([time.measurement], text, kernels_in(text))
+                time = replace(time, measurement=measurement)
+            times.append(replace(time, findings=[doubt]) if doubt and time.findings else time)
     return times
-
-
-def _run(
-    path: Path | None, shapes: list[Shape], runs: int, gpu: real_gpu.GpuInfo, settings: "Settings"
-) -> Iterator[ShapeTime]:
-    from mxfp4_bundle.isolation.process import ChildLostError, deferred, run_in_child
-
-    while shapes:
-        task = deferred("mxfp4_bundle.bench.timer:time_shapes", path, shapes, runs, gpu)
-        try:
-            for time in run_in_child(task, settings.limits_for(shapes), settings.show_output):
-                shapes = shapes[1:]
-                yield time
-        except ChildLostError as lost:
-            lost_shape, *shapes = shapes
-            yield ShapeTime(lost_shape, findings=[lost.finding])
-            if lost.finding.kind == "hang":  # each one costs a whole limit
-                skipped = Finding("unsupported", f"not run, because {lost_shape} hung")
-                yield from (ShapeTime(shape, findings=[skipped]) for shape in shapes)
-                return

@@ -3,19 +3,25 @@
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from mxfp4_bundle.backends import gpu as real_run
-from mxfp4_bundle.backends.gpu import RealRun, StoppedError, copied
+from mxfp4_bundle.backends.backend import Backend
+from mxfp4_bundle.backends.opening import open_file
 from mxfp4_bundle.backends.probe import GpuInfo
-from mxfp4_bundle.backends.submission import Entry
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base import progress
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.bench.results import ShapeTime
+from mxfp4_bundle.isolation.worker import Last
 from mxfp4_bundle.leaderboard.records import Measurement
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
-from mxfp4_bundle.verify.gpu import check_output
+from mxfp4_bundle.problems.problem import Case, Entry, Problem
+from mxfp4_bundle.verify.outcome import make_call
 
 # The leaderboard's own figures.
 _FILL_BYTES = 4 * 16000 * 2**20
@@ -28,42 +34,59 @@ _MOST_SECONDS = 120
 _WARM_UPS = 3  # the first compiles, and the rest let the clocks settle
 
 
-def time_shapes(
-    path: Path | None, shapes: list[Shape], runs: int, gpu: GpuInfo
-) -> Iterator[ShapeTime]:
-    run = RealRun(path, gpu)
-    try:
-        entry = run.load()
-    except StoppedError as stop:
-        yield from (ShapeTime(shape, findings=stop.findings) for shape in shapes)
-        return
-    free_bytes, _ = torch.cuda.mem_get_info()
-    size = min(_FILL_BYTES, free_bytes // 2)
-    fill = torch.empty(size // 4, dtype=torch.float32, device=real_run.DEVICE)
-    for shape in shapes:
+def serve(
+    path: Path | None, problem: Problem, gpu: GpuInfo, settings: Settings, runs: int
+) -> Callable[[Case], ShapeTime | Last]:
+    backend, imported = open_file(path, problem, gpu, settings)
+    if imported.is_cut_short:
+        return lambda case: ShapeTime(case.shape, findings=imported.findings)
+    timer = _Timer(imported.result, backend)
+
+    def answer(case: Case) -> ShapeTime | Last:
+        progress.tell(f"timing {case}")
         try:
-            result = _time_shape(run, entry, shape, runs, fill)
-        except StoppedError as stop:
-            yield ShapeTime(shape, findings=stop.findings)
-            return  # a fault spoils the GPU's context, so the next shape gets a new process
-        yield result
+            result = _time_case(backend, timer, problem, case, runs, gpu)
+        except UnjudgedError as error:
+            result = ShapeTime(case.shape, findings=[Finding("unsupported", str(error))])
+        return Last(result) if backend.is_spoiled else result
+
+    return answer
 
 
-def _time_shape(
-    run: RealRun, entry: Entry, shape: Shape, runs: int, fill: torch.Tensor
+class _Timer:
+    """An entry point between two events."""
+
+    def __init__(self, entry: Entry, backend: Backend) -> None:
+        self._entry = entry
+        size = min(_FILL_BYTES, torch.cuda.mem_get_info()[0] // 2)
+        self._fill = torch.empty(size // 4, dtype=torch.float32, device=backend.torch_device)
+
+    def __call__(self, inputs: Any) -> Any:
+        """The fill empties the caches, and Python queues the launches while it still runs."""
+        self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        self._fill.normal_()
+        self._start.record()
+        output = self._entry(inputs)
+        self._end.record()
+        return output
+
+    @property
+    def last_us(self) -> float:
+        return 1000 * self._start.elapsed_time(self._end)
+
+
+def _time_case(
+    backend: Backend, timer: _Timer, problem: Problem, case: Case, runs: int, gpu: GpuInfo
 ) -> ShapeTime:
     durations: list[float] = []
     deadline = math.inf
     for call in range(_WARM_UPS + runs):
-        problem = run.problem(shape, LEADERBOARD_SEEDS.get(shape, 0) + _SEED_STEP * call)
-        inputs = copied(problem.arguments)
-        with run.watching():
-            output, duration = _timed_call(entry, inputs, fill)
-        expected, author = run.expected(problem)
-        findings, _ = check_output(output, expected)
-        if findings:
-            return ShapeTime(shape, None, findings, author)
-        del inputs, output
+        trial = problem.trial(replace(case, seed=case.seed + _SEED_STEP * call), backend)
+        outcome = make_call(backend, timer, trial, backend.upload(trial))
+        if not outcome.is_right:
+            findings = outcome.errors or [Finding("mismatch", outcome.complaint)]
+            return ShapeTime(case.shape, None, findings, trial.author or None)
+        duration = timer.last_us
         if call < _WARM_UPS:
             deadline = time.monotonic() + _MOST_SECONDS
             continue
@@ -82,22 +105,9 @@ def _time_shape(
     )
     mean, err, best, worst = (round(figure, 6) for figure in figures)
     measurement = Measurement(
-        shape, mean, err, best, worst, len(durations), "ranked", "bench", run.gpu.device
+        case.shape, mean, err, best, worst, len(durations), "ranked", "bench", gpu.device
     )
-    return ShapeTime(shape, measurement, reference=author)
-
-
-def _timed_call(
-    entry: Entry, inputs: tuple[torch.Tensor, ...], fill: torch.Tensor
-) -> tuple[object, float]:
-    """The fill empties the caches, and Python queues the call's launches while it still runs."""
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    fill.normal_()
-    start.record()
-    output = entry(inputs)
-    end.record()
-    torch.cuda.synchronize()
-    return output, 1000 * start.elapsed_time(end)
+    return ShapeTime(case.shape, replace(measurement, board=problem.board), reference=trial.author)
 
 
 def _standard_error(durations: list[float]) -> float:

@@ -44,8 +44,9 @@ class _Bundle:
             raise InputError(f"the target must be {' or '.join(TARGETS)}, not {target!r}")
         catalog = config.catalog
         listed = [Plan.for_choice(entry.choice) for entry in config.entries]
+        # aiter gets some shapes wrong, so its fallback needs the generic one too.
         generic = (
-            Plan.for_fallback(catalog.variant(GENERIC)) if config.fallback == GENERIC else None
+            Plan.for_fallback(catalog.variant(GENERIC)) if config.fallback != "error" else None
         )
         self.plans = [*listed, generic] if generic else listed
         self.sources = Sources(catalog.project, self.plans)

@@ -3,11 +3,18 @@
 from pathlib import Path
 
 from mxfp4_bundle.base.errors import BundleError
-from mxfp4_bundle.base.files import MAX_SOURCE_BYTES, read_bytes
+from mxfp4_bundle.base.files import MAX_SOURCE_BYTES, read_bytes, read_text
 from mxfp4_bundle.bundle import render, shapes_in
 from mxfp4_bundle.bundle.config import Config, load_config
+from mxfp4_bundle.bundle.config.reading import MAX_CONFIG_BYTES, read_fields
 from mxfp4_bundle.cli._options import DEFAULT_OUTPUTS, warn
-from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, LEADERBOARD_SEEDS, TEST_SEEDS, Shape
+from mxfp4_bundle.problems.mxfp4.shape import (
+    BENCHMARK_SEEDS,
+    BOARD,
+    LEADERBOARD_SEEDS,
+    TEST_SEEDS,
+    Shape,
+)
 
 
 def checked_shapes(file: Path) -> list[Shape]:
@@ -35,6 +42,15 @@ def scored_shapes(file: Path) -> list[Shape]:
         return list(BENCHMARK_SEEDS)
     listed = [entry.shape for entry in config.entries]
     return [shape for shape in listed if shape not in TEST_SEEDS] or listed
+
+
+def projects_board() -> str:
+    """A broken shapes.yaml is reported where it matters."""
+    try:
+        path = Path("shapes.yaml")
+        return read_fields(read_text(path, MAX_CONFIG_BYTES), path)["leaderboard"].scalar
+    except (BundleError, KeyError):
+        return BOARD
 
 
 def staleness(file: Path) -> str | None:

@@ -4,38 +4,79 @@ import dataclasses
 import functools
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mxfp4_bundle.cli._options import SHAPE, Positive
+from mxfp4_bundle.base.document import unknown
+from mxfp4_bundle.base.findings import ACCEPTABLE, Acceptance
+from mxfp4_bundle.cli._options import FILE, SHAPE, Positive
+from mxfp4_bundle.problems.folder import Folder
+from mxfp4_bundle.problems.mxfp4.problem import Gemm
+from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.problem import Case, Problem
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+_POSITIVE = Positive(1e9)
+
+
+def _acceptances(ctx: click.Context, param: Any, texts: Sequence[str]) -> tuple[Acceptance, ...]:
+    accepted = []
+    for text in texts:
+        kind, _, where = text.strip().partition("@")
+        if kind not in ACCEPTABLE:
+            raise click.BadParameter(unknown("kind to accept", kind, ACCEPTABLE))
+        if not where:
+            raise click.BadParameter(f"name the line too, as in {kind}@submission.py:41")
+        accepted.append(Acceptance(kind, where.removeprefix("./")))
+    return tuple(accepted)
+
 
 shapes_option = click.option(
     "--shape", "shapes", type=SHAPE, multiple=True, help="A shape to run. Repeat it for several."
 )
-
-_POSITIVE = Positive(1e9)
-_SETTINGS = (
+accept_option = click.option(
+    "--accept",
+    "accepted",
+    metavar="KIND@FILE:LINE",
+    multiple=True,
+    callback=_acceptances,
+    help="Show this finding, but do not count it. Repeat it for several.",
+)
+checks_option = click.option(
+    "--checks",
+    type=click.Choice(["all", "none"]),
+    default="all",
+    show_default=True,
+    callback=lambda ctx, param, value: value == "all",
+    help="none is faster, and judges only results and bounds.",
+)
+_EMULATION = (
     click.option(
         "--aiter",
         type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-        help="A checkout of ROCm/aiter, whose Triton code and code objects are then used.",
+        help="A checkout of ROCm/aiter, whose Python and code objects are then used.",
     ),
     click.option(
-        "--compiler", help="The clang to compile HIP with.  [default: ROCm's, else zig's]"
+        "--compiler",
+        help="The clang to compile HIP with.  [default: ROCm's, else zig's with the runner's LLVM]",
     ),
     click.option(
         "--max-instructions",
         type=click.IntRange(1, 2**62),
         help="A kernel hangs after this many with no wave ending.  [default: 20000000]",
     ),
+)
+_CHILD = (
     click.option(
         "--timeout",
         type=_POSITIVE,
         metavar="SECONDS",
-        help="For each case.  [default: 240, and more for large shapes]",
+        help="For each case, without compiling.  [default: 240, and more for large shapes]",
     ),
     click.option(
         "--memory",
@@ -46,22 +87,94 @@ _SETTINGS = (
     ),
     click.option("--show-output", is_flag=True, help="Pass what the file prints on to stderr."),
 )
+_PROBLEM = (
+    shapes_option,
+    click.option(
+        "--task",
+        type=click.Path(exists=True, path_type=Path),
+        metavar="DIR",
+        help="Take the problem from this GPU MODE problem folder.",
+    ),
+    click.option(
+        "--case",
+        "cases",
+        metavar="KEY=VALUE,...",
+        multiple=True,
+        help="A case of --task to run. Repeat it for several.",
+    ),
+    click.option("--reference", type=FILE, help="Use this in place of --task's reference.py."),
+)
 
 
-def settings_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options of `Settings`, and passes them on as one `settings` argument."""
+def _with_options(command: Command, options: Sequence[Decorator]) -> Command:
+    return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def emulation_options(command: Command) -> Command:
+    """Passes all of the command's options that are fields of `Settings` on as one `settings`."""
 
     @functools.wraps(command)
     def with_settings(compiler: str | None, **options: Any) -> None:
         from mxfp4_bundle.backends.settings import Settings
 
-        if compiler:
-            os.environ["MXFP4_BUNDLE_COMPILER"] = os.path.abspath(
-                shutil.which(compiler) or compiler
-            )
-        given = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings)}
+        if compiler:  # by the environment, to reach the stand-in hipcc too
+            found = shutil.which(compiler) or (compiler if os.path.exists(compiler) else None)
+            os.environ["MXFP4_BUNDLE_COMPILER"] = os.path.abspath(found) if found else compiler
+        given = {
+            field.name: options.pop(field.name, None) for field in dataclasses.fields(Settings)
+        }
         command(settings=Settings(**{k: v for k, v in given.items() if v is not None}), **options)
 
-    for option in reversed(_SETTINGS):
-        with_settings = option(with_settings)
-    return with_settings
+    return _with_options(with_settings, _EMULATION)
+
+
+def settings_options(command: Command) -> Command:
+    """For a command that runs the file in a child process."""
+    return emulation_options(_with_options(command, _CHILD))
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """A problem, and the cases of it that the user has named, if any."""
+
+    problem: Problem
+    named: list[Case]
+
+    def tests(self, file: Path) -> list[Case]:
+        from mxfp4_bundle.cli._project import checked_shapes
+
+        return self._cases(self.problem.tests, lambda: checked_shapes(file))
+
+    def benchmarks(self, file: Path) -> list[Case]:
+        from mxfp4_bundle.cli._project import scored_shapes
+
+        return self._cases(self.problem.benchmarks, lambda: scored_shapes(file))
+
+    def _cases(self, listed: list[Case], projects: Callable[[], list[Shape]]) -> list[Case]:
+        if self.named or isinstance(self.problem, Folder):
+            return self.named or listed
+        return self.problem.cases(projects())
+
+
+def problem_options(command: Command) -> Command:
+    """Passes them on as one `selection`."""
+
+    @functools.wraps(command)
+    def with_selection(
+        shapes: Sequence[Shape],
+        task: Path | None,
+        cases: Sequence[str],
+        reference: Path | None,
+        **options: Any,
+    ) -> None:
+        from mxfp4_bundle.cli._project import projects_board
+
+        if task and shapes:
+            raise click.UsageError("--shape is for the MXFP4 GEMM; with --task, use --case")
+        if not task and (cases or reference):
+            raise click.UsageError("--case and --reference need --task DIR")
+        problem: Problem = Folder.read(task, reference) if task else Gemm(projects_board())
+        named = problem.cases(cases or shapes) if cases or shapes else []
+        command(selection=Selection(problem, named), **options)
+
+    return _with_options(with_selection, _PROBLEM)

@@ -7,10 +7,9 @@ from mxfp4_bundle import bench as timing
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import EXIT_STATUS, worst
 from mxfp4_bundle.cli._options import json_option, print_json, submission_argument
-from mxfp4_bundle.cli._project import scored_shapes, warn_if_stale
+from mxfp4_bundle.cli._project import warn_if_stale
 from mxfp4_bundle.cli._recording import record, results_option
-from mxfp4_bundle.cli._running import settings_options, shapes_option
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.cli._running import Selection, problem_options, settings_options
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -21,7 +20,7 @@ _STOCK = "reference"
 
 @click.command()
 @submission_argument
-@shapes_option
+@problem_options
 @click.option(
     "--against", metavar=f"FILE|{_STOCK}", help="Also time a second file, or the task's reference."
 )
@@ -37,7 +36,7 @@ _STOCK = "reference"
 @json_option
 def bench(
     file: Path,
-    shapes: tuple[Shape, ...],
+    selection: Selection,
     against: str | None,
     runs: int,
     store: Path,
@@ -49,18 +48,18 @@ def bench(
     This runs the file's code: it is no sandbox. The default shapes are those of `profile`.
     """
     from mxfp4_bundle.report.benchmarks import Timed, print_benchmarks
-    from mxfp4_bundle.report.console import console
+    from mxfp4_bundle.report.console import console, showing_progress
 
     other_file = None if against in (None, _STOCK) else Path(str(against))
     files = [file, *filter(None, [other_file])]
     for path in files:
         readable_file(path)
     gpu = timing.require_gpu()
-    cases = list(shapes) or scored_shapes(file)
+    cases = selection.benchmarks(file)
 
     def time(path: Path | None) -> Timed:
-        with console(stderr=True).status(f"timing on {gpu}"):
-            times = timing.bench(path, cases, settings, runs=runs)
+        with showing_progress(f"timing on {gpu}"):
+            times = timing.bench(path, selection.problem, cases, settings, runs)
         authors = " or ".join(sorted({each.reference for each in times if each.reference}))
         return Timed(str(path or f"the reference ({authors or 'not run'})"), times)
 

@@ -6,9 +6,8 @@ import click
 from mxfp4_bundle.base.files import readable_file, write_atomically
 from mxfp4_bundle.base.findings import EXIT_STATUS, worst
 from mxfp4_bundle.cli._options import FILE, json_option, print_json, submission_argument
-from mxfp4_bundle.cli._project import scored_shapes, warn_if_stale
-from mxfp4_bundle.cli._running import settings_options, shapes_option
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.cli._project import warn_if_stale
+from mxfp4_bundle.cli._running import Selection, problem_options, settings_options
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @submission_argument
-@shapes_option
+@problem_options
 @click.option("--against", type=FILE, help="A second file, to compare with.")
 @click.option(
     "--html", type=FILE, help="Also write one offline page, with a roofline and timelines."
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 @json_option
 def profile(
     file: Path,
-    shapes: tuple[Shape, ...],
+    selection: Selection,
     against: Path | None,
     html: Path | None,
     settings: "Settings",
@@ -36,17 +35,19 @@ def profile(
     The default shapes are those in ./shapes.yaml, without the leaderboard's four tests; with no
     such file, the leaderboard's six benchmarks.
     """
-    from mxfp4_bundle.profile import profile as run
-    from mxfp4_bundle.report.console import console
+    from mxfp4_bundle.profile import profile_cases
+    from mxfp4_bundle.report.console import console, showing_progress
     from mxfp4_bundle.report.profiles import print_profile
 
     files = [file, against] if against else [file]
     paths = [readable_file(name) for name in files]
     if html and html.resolve() in paths:
         raise click.BadParameter("that is the file to profile", param_hint="--html")
-    cases = list(shapes) or scored_shapes(paths[0])
-    with console(stderr=True).status("profiling"):
-        ours, *others = profiles = [run(name, cases, settings=settings) for name in files]
+    cases = selection.benchmarks(paths[0])
+    with showing_progress("profiling"):
+        ours, *others = profiles = [
+            profile_cases(name, selection.problem, cases, settings) for name in files
+        ]
     if html:
         from mxfp4_bundle.report.page import render_page
 

@@ -7,9 +7,11 @@ from mxfp4_bundle.bundle import kernel_id, kernels_in
 from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.cli._options import FILE, json_option, print_json, shapes_file_option, warn
-from mxfp4_bundle.cli._recording import record, results_option
+from mxfp4_bundle.cli._recording import board_of, record, results_option
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.leaderboard.records import Measurement
+from mxfp4_bundle.problems.header import header_of
+from mxfp4_bundle.problems.mxfp4.shape import BOARD, Shape
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.measurements import Estimate, print_measurements
 
@@ -27,17 +29,25 @@ def results() -> None:
     metavar="NAME",
     help=f"The GPU, where the log names none.  [default: {records.LEADERBOARD_DEVICE}]",
 )
+@click.option(
+    "--board",
+    metavar="NAME",
+    help=f"The leaderboard.  [default: the file's or the log's, else {BOARD}]",
+)
 @results_option
-def add(log_file: Path, submission: Path | None, device: str | None, store: Path) -> None:
+def add(
+    log_file: Path, submission: Path | None, device: str | None, board: str | None, store: Path
+) -> None:
     """Record the times in LOG: eval.py's log, the bot's report or popcorn's output.
 
     A LOG of - is standard input.
     """
     source = Path("/dev/stdin") if str(log_file) == "-" else log_file
-    log = records.read_log(source, device or records.LEADERBOARD_DEVICE)
+    text = records.read_submission(submission) if submission else ""
+    board = board or (board_of(text) if "leaderboard" in header_of(text) else None)
+    log = records.read_log(source, device or records.LEADERBOARD_DEVICE, board)
     measurements = log.measurements
     if submission:
-        text = records.read_submission(submission)
         measurements = records.attribute(measurements, text, kernels_in(text))
     for message in (*log.notes, *log.failures, *log.errors):
         warn(f"{log_file}: {message}")
@@ -56,7 +66,9 @@ def add(log_file: Path, submission: Path | None, device: str | None, store: Path
         click.echo(f"the log names no GPU, so {assumed} is assumed; --device names another")
     if not submission:
         click.echo("add it again with --submission FILE to tie the times to their kernels")
-    elif unknown := [str(each.shape) for each in measurements if each.shape and not each.kernel]:
+    elif unknown := [
+        str(each.shape) for each in measurements if each.is_ours and each.shape and not each.kernel
+    ]:
         warn(f"{submission} declares no kernel for {', '.join(unknown)}")
 
 
@@ -72,19 +84,28 @@ def list_best(
     """Show the best measurement for each shape and device, beside the estimate."""
     stored = records.load(store, warn)
     shown = stored if everything else records.best(stored)
-    shown.sort(key=lambda each: (each.shape is None, each.shape, each.device, each.mean_us))
-    per_shape = [each for each in shown if each.shape]
+    shown.sort(key=_place_in_list)
+    per_shape = [each for each in shown if each.shape and each.is_ours]
     estimates = {} if no_estimate or not per_shape else _estimates(per_shape, shapes_file)
     if as_json:
         rows = [each.to_json() | estimates.get(each, Estimate())._asdict() for each in per_shape]
-        scores = [each.to_json() for each in shown if not each.shape]
-        print_json({"measurements": rows, "geomeans": scores})
+        scores = [each.to_json() for each in shown if not each.shape and each.is_ours]
+        others = [each.to_json() for each in shown if not each.is_ours]
+        print_json(
+            {"measurements": rows, "geomeans": scores}
+            | ({"other_boards": others} if others else {})
+        )
     elif shown:
         print_measurements(console(), shown, estimates)
     else:
         click.echo(
             f"{store} holds no measurements; `bench`, `submit` and `results add` record them"
         )
+
+
+def _place_in_list(each: Measurement) -> tuple[object, ...]:
+    size = each.shape if each.is_ours else str(each.shape)
+    return not each.is_ours, each.board, each.shape is None, size, each.device, each.mean_us
 
 
 def _estimates(shown: list[Measurement], shapes_file: Path | None) -> dict[Measurement, Estimate]:
@@ -120,7 +141,7 @@ def _subject(measurement: Measurement, choice: Choice | None) -> str | None:
 def _choice_for(measurement: Measurement, config: Config) -> Choice | None:
     """The recorded kernel if it still renders the same, or for no record, the listed one."""
     shape, kernel = measurement.shape, measurement.kernel
-    assert shape
+    assert isinstance(shape, Shape)
     entry = config.entry_for(shape)
     listed = entry.choice if entry and entry.shape == shape else None
     if kernel is None or (listed and kernel_id(listed) == kernel.id):

@@ -8,10 +8,11 @@ from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.bundle import kernels_in
 from mxfp4_bundle.cli._options import submission_argument, warn
 from mxfp4_bundle.cli._project import staleness
-from mxfp4_bundle.cli._recording import record, results_option
+from mxfp4_bundle.cli._recording import board_of, record, results_option
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.leaderboard import submit as popcorn
 from mxfp4_bundle.leaderboard.lint import lint_file
+from mxfp4_bundle.problems.mxfp4.shape import BOARD
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.measurements import print_measurements
 
@@ -52,12 +53,15 @@ def submit(file: Path, mode: str, dry_run: bool, no_verify: bool, wait: int, sto
         return
     if not (program := popcorn.find_popcorn()):
         raise UnjudgedError(f"popcorn was not found on the PATH: {popcorn.INSTALL}")
-    if not no_verify:
+    board = board_of(text)
+    if board != BOARD and not no_verify:
+        warn(f"sending {file} to {board} unverified; `verify --task DIR` checks it")
+    elif not no_verify:
         _verify(file, mode)
     if records.read_submission(file) != text:
         raise BundleError(f"{file} changed while it was being checked; nothing was sent")
     with console(stderr=True).status(f"waiting for the leaderboard's {mode} run"):
-        answer = popcorn.send(popcorn.command_for(program, file, text, mode), mode, wait)
+        answer = popcorn.send(popcorn.command_for(program, file, text, mode), mode, wait, board)
     if answer.stdout.strip():
         click.echo(f"{answer.stdout.strip()}\n")
     for note in answer.log.notes:

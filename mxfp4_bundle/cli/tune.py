@@ -7,9 +7,9 @@ import click
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import write_atomically
 from mxfp4_bundle.bundle import render
-from mxfp4_bundle.bundle.config import Config, load_config, write_choices
+from mxfp4_bundle.bundle.config import Config, check_writable, load_config, write_choices
 from mxfp4_bundle.cli._options import Positive, json_option, print_json, shapes_file_option
-from mxfp4_bundle.cli._running import settings_options, shapes_option
+from mxfp4_bundle.cli._running import accept_option, settings_options, shapes_option
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 @click.option(
     "--reasons", is_flag=True, help="List every reason for which candidates were dropped."
 )
+@accept_option
 @settings_options
 @json_option
 def tune(
@@ -60,12 +61,15 @@ def tune(
     from mxfp4_bundle.report.console import console
     from mxfp4_bundle.report.tuning import outcomes_json, print_outcomes
     from mxfp4_bundle.tune import tune as run
+    from mxfp4_bundle.tune.run import current_choices
 
     config = load_config(shapes_file)
     if write and not (shapes_file or Path("shapes.yaml").exists()):
         raise InputError("there is no ./shapes.yaml to write to; `mxfp4-bundle init` starts one")
     if not (cases := list(shapes) or [entry.shape for entry in config.entries]):
         raise InputError(f"{config.path} lists no shapes; name one with --shape")
+    if write and config.path:
+        check_writable(config.path, {c.shape: c for c in current_choices(config, cases, variants)})
     errors, start, last_line = console(stderr=True), time.monotonic(), 0.0
 
     with errors.status("tuning") as status:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -5,10 +6,16 @@ import click
 
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import EXIT_STATUS
-from mxfp4_bundle.cli._options import json_option, print_json, submission_argument
-from mxfp4_bundle.cli._project import checked_shapes, warn_if_stale
-from mxfp4_bundle.cli._running import settings_options, shapes_option
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.cli._options import FILE, json_option, print_json, submission_argument
+from mxfp4_bundle.cli._project import warn_if_stale
+from mxfp4_bundle.cli._running import (
+    Selection,
+    accept_option,
+    checks_option,
+    problem_options,
+    settings_options,
+)
+from mxfp4_bundle.problems.mxfp4.problem import Gemm
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -16,7 +23,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @submission_argument
-@shapes_option
+@problem_options
 @click.option(
     "--seed",
     type=click.IntRange(0, 2**62),
@@ -35,42 +42,44 @@ if TYPE_CHECKING:
     type=click.Path(file_okay=False, path_type=Path),
     help="Leave the assembly and each case's tensors here.",
 )
+@click.option(
+    "--inputs", type=FILE, help="Your own `a` and `b`, in an .npz, .pt or .safetensors file."
+)
+@accept_option
+@checks_option
 @settings_options
 @json_option
 def verify(
     file: Path,
-    shapes: tuple[Shape, ...],
+    selection: Selection,
     seed: int | None,
     device: str,
     strict: bool,
     keep: Path | None,
+    inputs: Path | None,
     settings: "Settings",
     as_json: bool,
 ) -> None:
     """Run a file against the reference. This runs the file's code: it is no sandbox.
 
     The default cases are those in ./shapes.yaml, and the leaderboard's ten unless that file says
-    `fallback: error`.
+    `fallback: error`. With --task they are that problem's tests.
     """
-    from mxfp4_bundle.report.console import console
+    from mxfp4_bundle.report.console import console, showing_progress
     from mxfp4_bundle.report.verdicts import print_report
-    from mxfp4_bundle.verify import verify as run
+    from mxfp4_bundle.verify import verify_cases
 
     readable_file(file)
-    cases = list(shapes) or checked_shapes(file)
-    with console(stderr=True).status(
-        "verifying (the first run also compiles the emulator)"
-    ) as status:
-        report = run(
-            file,
-            cases,
-            seed=seed,
-            device=device,
-            strict=strict,
-            keep=keep,
-            settings=settings,
-            on_case=lambda result: status.update(f"{result.case.shape}: {result.verdict}"),
-        )
+    problem = selection.problem
+    if not inputs:
+        cases = selection.tests(file)
+    elif isinstance(problem, Gemm) and not selection.named:
+        problem = replace(problem, operands_file=readable_file(inputs))
+        cases = problem.tests
+    else:
+        raise click.UsageError("--inputs gives the one case, so it goes with no --shape or --task")
+    with showing_progress("verifying (the first run also compiles the emulator)"):
+        report = verify_cases(file, problem, cases, settings, seed, device, strict, keep)
     if as_json:
         print_json(report.to_json())
     else:

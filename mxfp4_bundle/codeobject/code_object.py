@@ -2,13 +2,20 @@
 
 import bisect
 import functools
+import linecache
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.codeobject.elf import Contents, Kernel
 from mxfp4_bundle.codeobject.listing import Instruction
-from mxfp4_bundle.codeobject.source_map import Frame, SourceMap, SourceNames
+from mxfp4_bundle.codeobject.source_map import (
+    SOURCE_NAME,
+    Frame,
+    SourceMap,
+    SourceNames,
+    marked_lines,
+)
 
 BINARY, _PARSED = "code.hsaco", "parsed.pickle"
 
@@ -33,7 +40,12 @@ class CodeObject:
 
     def frames(self, address: int) -> list[Frame]:
         """The user's source lines behind an instruction, innermost first; [] if unknown."""
-        frames = self._source_map.frames(address)
+        frames = [
+            Frame(
+                file, line, self._lines.get((file, line)) or linecache.getline(file, line).rstrip()
+            )
+            for file, line, _ in self._source_map.frames(address)
+        ]
         return list(map(self.source_names, frames)) if self.source_names else frames
 
     def text_at(self, address: int) -> str | None:
@@ -45,6 +57,16 @@ class CodeObject:
         start, size = self.symbols[symbol]
         first, end = (bisect.bisect_left(self.listing, (at,)) for at in (start, start + size))
         return self.listing[first:end]
+
+    @functools.cached_property
+    def source(self) -> str:
+        """The C++ that it was compiled from here, if it was."""
+        path = self.path.with_name(SOURCE_NAME)
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+    @functools.cached_property
+    def _lines(self) -> dict[tuple[str, int], str]:
+        return marked_lines(self.source, SOURCE_NAME)
 
     @functools.cached_property
     def _source_map(self) -> SourceMap:

@@ -2,21 +2,27 @@
 
 import bisect
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 SYSTEM_PREFIX = "/<system>"  # the compiler is told to call every system header's folder this
 
+SOURCE_NAME = "main.hip"  # of the source that is kept beside a code object that was compiled here
+_LINE_MARK = re.compile(r'\s*#\s*line\s+(\d{1,9})(?:\s+"([^"]*)")?')
+
 
 class Frame(NamedTuple):
     file: str
     line: int
+    text: str = ""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
 
+_Span = tuple[int, int, Frame]  # start and end
 SourceNames = Callable[[Frame], Frame]
 """Renames a line of the compiled file to where its author wrote it."""
 
@@ -28,8 +34,8 @@ class SourceMap:
         from elftools.common.exceptions import DWARFError, ELFError
         from elftools.elf.elffile import ELFFile
 
-        self._rows: list[tuple[int, int, Frame]] = []  # start, end, line
-        self._calls: list[tuple[int, int, Frame]] = []  # start, end, call site; outermost first
+        self._rows: list[_Span] = []
+        self._calls: list[_Span] = []  # their sites, outermost first
         with path.open("rb") as stream:
             elf = ELFFile(stream)
             if elf.get_section_by_name(".debug_info"):
@@ -40,6 +46,7 @@ class SourceMap:
                 except (DWARFError, ELFError, KeyError):
                     self._rows.clear()  # unreadable debug data costs the lines, not the verdict
         self._rows.sort()
+        self._callers = _callers_by_row(self._rows, self._calls)
 
     def frames(self, address: int) -> list[Frame]:
         """Innermost first, without the frames in system headers."""
@@ -47,9 +54,9 @@ class SourceMap:
         if index < 0 or address >= self._rows[index][1]:
             return []
         # Code merged from several lines has line 0. Its neighbour is the best guess.
-        for start, _, line in reversed(self._rows[max(0, index - 8) : index + 1]):
-            callers = [site for low, high, site in self._calls if low <= start < high]
-            frames = [frame for frame in (line, *reversed(callers)) if _is_users(frame)]
+        for at in range(index, max(-1, index - 9), -1):
+            line = self._rows[at][2]
+            frames = [frame for frame in (line, *reversed(self._callers[at])) if _is_users(frame)]
             if frames or line.line:
                 return frames
         return []
@@ -70,6 +77,26 @@ class SourceMap:
                 file, line = (die.attributes[f"DW_AT_call_{key}"].value for key in ("file", "line"))
                 site = Frame(files[file], line)
                 self._calls += [(low, high, site) for low, high in _ranges(dwarf, unit, die)]
+
+
+def _callers_by_row(rows: list[_Span], calls: list[_Span]) -> list[list[Frame]]:
+    starts, callers = [start for start, _, _ in rows], [list[Frame]() for _ in rows]
+    for low, high, site in calls:
+        for at in range(bisect.bisect_left(starts, low), bisect.bisect_left(starts, high)):
+            callers[at].append(site)
+    return callers
+
+
+def marked_lines(source: str, name: str) -> dict[tuple[str, int], str]:
+    """The lines of C++, under the files and numbers that its `#line` marks give them."""
+    lines, number = {}, 1
+    for text in source.split("\n"):
+        if mark := _LINE_MARK.match(text):
+            name, number = mark[2] or name, int(mark[1])
+        else:
+            lines[name, number] = text
+            number += 1
+    return lines
 
 
 def _is_users(frame: Frame) -> bool:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from mxfp4_bundle.base import hardware
-from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.base.findings import Finding, comment_accepts
 from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.codeobject.source_map import Frame
 from mxfp4_bundle.emulator import native
 from mxfp4_bundle.emulator.dispatch import Launch
 from mxfp4_bundle.emulator.memory import POISON, Allocation
@@ -215,9 +216,10 @@ class Device:
     def _finding(self, kind: bytes, message: bytes, numbers: list[int]) -> Finding:
         is_error, number, address, related, x, y, z, wave, lane, count, *calls = numbers
         launch = self._launches[number]
-        text, places = _locate(launch.code, address)
-        places += [place for call in calls for place in _locate(launch.code, call)[1]]
-        other_text, other_places = _locate(launch.code, related)
+        text, frames = _locate(launch.code, address)
+        frames += [frame for call in calls for frame in _locate(launch.code, call)[1]]
+        other_text, other_frames = _locate(launch.code, related)
+        places = list(map(str, frames))
         return Finding(
             kind.decode(),
             message.decode(errors="replace"),
@@ -229,13 +231,14 @@ class Device:
             wave=wave,
             lane=lane,
             called_from=tuple(places[1:]),
-            related=other_text and ": ".join([*other_places[:1], other_text]),
+            related=other_text and ": ".join([*map(str, other_frames[:1]), other_text]),
             count=count,
             in_vendor_code=launch.is_vendor_code,
+            accepted=comment_accepts(kind.decode(), (f.text for f in frames + other_frames)),
         )
 
 
-def _locate(code: CodeObject, address: int) -> tuple[str | None, list[str]]:
+def _locate(code: CodeObject, address: int) -> tuple[str | None, list[Frame]]:
     """An instruction's text and its source lines, innermost first."""
     text = code.text_at(address)
-    return text, [str(frame) for frame in code.frames(address)] if text else []
+    return text, code.frames(address) if text else []

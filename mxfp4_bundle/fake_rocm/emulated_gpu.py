@@ -2,35 +2,23 @@
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.emulator import Device, Dim3, Launch, Run
+from mxfp4_bundle.fake_rocm.activity import Activity
 
 Runner = Callable[[Device, Launch], Run]
-
-
-@dataclass
-class Activity:
-    """What happened during an import or a call."""
-
-    launches: list[tuple[Launch, Run]] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    gemm_stand_ins: list[str] = field(default_factory=list)
-    torch_kernels: list[str] = field(default_factory=list)  # each would be a launch on a GPU
-    is_cut_short: bool = False  # a launch did not finish, so nothing after it means anything
-    result: Any = None
 
 
 class EmulatedGpu:
     def __init__(self, device: Device, runner: Runner = Device.run) -> None:
         self.device = device
         self.activity = Activity()
+        self.is_output_hidden = False
         self._runner = runner
 
     def launch(
@@ -53,6 +41,15 @@ class EmulatedGpu:
         self.activity.launches.append((launch, run))
         self.activity.findings += run.findings
         self.activity.is_cut_short = not run.finished
+        if run.print_count:
+            self._print(run)
+
+    def _print(self, run: Run) -> None:
+        print(*run.printed, sep="", end="", flush=True)
+        if (hidden := run.print_count - len(run.printed)) > 0:
+            print(f"[{hidden:,} more calls of printf in this launch are not shown]", flush=True)
+        if self.is_output_hidden:
+            self.note("a kernel printed something; --show-output shows it")
 
     def symbol_address(self, code: CodeObject, name: str) -> int:
         return self.device.symbol_address(code, name)
@@ -86,6 +83,9 @@ class EmulatedGpu:
     def report(self, kind: str, message: str, where: str = "", severity: str = "error") -> None:
         self.activity.findings.append(Finding(kind, message, severity, where))
         self.activity.is_cut_short |= severity == "error" and kind in ("launch", "unsupported")
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.activity.refuse(reason)
 
     def stand_in(self, what: str, is_gemm: bool = False) -> None:
         if is_gemm:

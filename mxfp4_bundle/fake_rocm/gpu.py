@@ -1,6 +1,6 @@
 """What the stand-ins for HIP, Triton and aiter need from the GPU that they pretend to drive."""
 
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from mxfp4_bundle.codeobject.code_object import CodeObject
 
@@ -37,6 +37,9 @@ class Gpu(Protocol):
 
     def report(self, kind: str, message: str, where: str = "", severity: str = "error") -> None:
         """Add a finding to the case in progress. The kind `unsupported` makes it unjudged."""
+
+    def refuse(self, reason: str) -> NoReturn:
+        """Stop the file at something that is not modelled."""
 
     def stand_in(self, what: str, is_gemm: bool = False) -> None:
         """Say that `what` was computed on the CPU. A GEMM computed so makes the case unjudged."""

@@ -13,8 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from mxfp4_bundle.backends.submission import running_line
 from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.base.places import running_line
 from mxfp4_bundle.emulator import Allocation
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.torch_junk import (
@@ -97,7 +97,7 @@ class TensorMemory:
             return tensor
         name = name or f"the {str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)} tensor"
         allocation = self.gpu.device.allocate(storage.nbytes(), name, defined, is_input)
-        if defined:
+        if defined and not tensor.is_meta:  # which stands for zeros
             ctypes.memmove(allocation.address, storage.data_ptr(), storage.nbytes())
         owner = allocation.data[:]  # torch keeps it alive as long as the storage
         weakref.finalize(owner, self.gpu.device.free, allocation).atexit = False

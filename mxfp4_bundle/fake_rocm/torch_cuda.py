@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 import torch
 
-from mxfp4_bundle.backends.submission import running_line
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.places import running_line
 from mxfp4_bundle.fake_rocm.tensors import GPU, TensorMemory
 
 _MEMORY_BYTES = 288 * 10**9

@@ -1,19 +1,21 @@
 """Points Triton at the emulator, once a submission imports it."""
 
 import functools
+import linecache
 import math
 import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mxfp4_bundle.base.cache import cache_dir, digest
+from mxfp4_bundle.base.cache import digest, lent
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.places import running_line, short_name, users_lines
+from mxfp4_bundle.base.scratch import compiling
+from mxfp4_bundle.base.shortage import shortage_behind
 from mxfp4_bundle.fake_rocm.gpu import Gpu
-from mxfp4_bundle.fake_rocm.refusal import Refusal
 
 RUNNERS_VERSION = "3.6"  # the one that comes with torch 2.10
 
@@ -21,8 +23,8 @@ _ADVICE = f"try again with triton=={RUNNERS_VERSION}.0"
 _REMOVED_SINCE = re.compile("Block pointers|boundary_check|padding_option|thread_barrier")
 
 
-def install(gpu: Gpu, refuse: Refusal, submission: Path) -> None:
-    adapt = functools.partial(_adapt, gpu, refuse, submission)
+def install(gpu: Gpu) -> None:
+    adapt = functools.partial(_adapt, gpu)
     if "triton" in sys.modules:
         adapt()
     else:
@@ -60,18 +62,22 @@ class _AfterImport:
         return spec
 
 
-def _adapt(gpu: Gpu, refuse: Refusal, submission: Path) -> None:
+def _adapt(gpu: Gpu) -> None:
     import triton
 
     if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
-        refuse(f"Triton {triton.__version__} is too old; install {RUNNERS_VERSION} or newer")
+        gpu.refuse(f"Triton {triton.__version__} is too old; install {RUNNERS_VERSION} or newer")
     from mxfp4_bundle.fake_rocm.triton_driver import Driver
 
     driver = Driver(gpu)
     triton.runtime.driver._default = driver
     triton.runtime.driver.set_active(driver)
-    # Triton's keys leave out the file's name, which its line tables hold.
-    triton.knobs.cache.dir = str(cache_dir() / "triton" / digest([submission.name]))
+    triton.knobs.cache.dir = str(lent("triton", [triton.__version__]))
+
+    @_around(triton.compiler.ASTSource, "hash")
+    def hash_with_file(original: Any, source: Any) -> str:
+        """Triton's keys leave out the file's name, which its line tables hold."""
+        return digest([original(source), source.fn.fn.__code__.co_filename])
 
     @_around(triton.compiler.CompiledKernel, "_init_handles")
     def load(original: Any, kernel: Any) -> None:
@@ -80,21 +86,23 @@ def _adapt(gpu: Gpu, refuse: Refusal, submission: Path) -> None:
         try:
             original(kernel)
         except UnjudgedError as error:
-            refuse(str(error))
+            gpu.refuse(str(error))
 
     @_around(triton.JITFunction, "_do_compile")
     def compile_kernel(original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         """Reports a failure at once, since many files swallow it and fall back."""
         try:
-            return original(function, *args, **kwargs)
+            with compiling():
+                return original(function, *args, **kwargs)
         except (UnjudgedError, triton.compiler.errors.CompileTimeAssertionFailure):
             raise  # an assertion is how a kernel turns down one of autotune's configurations
         except Exception as error:
-            cause, line = _explain(error, submission)
+            if shortage := shortage_behind(error):
+                gpu.refuse(shortage)
+            cause, where = _explain(error, function.fn.__code__.co_filename)
             message = f"Triton did not compile {function.__name__}: {cause}"
             if _other_version() and _REMOVED_SINCE.search(cause):
-                refuse(f"{message}; the runner's Triton has this, so {_ADVICE}")
-            where = f"{submission.name}:{line}" if line else refuse.running_line()
+                gpu.refuse(f"{message}; the runner's Triton has this, so {_ADVICE}")
             gpu.report("crash", message, where, severity="warning")
             note_version(gpu)
             raise
@@ -103,19 +111,22 @@ def _adapt(gpu: Gpu, refuse: Refusal, submission: Path) -> None:
     _adapt_autotuner(gpu, triton.runtime.Autotuner)
 
 
-def _explain(error: BaseException, submission: Path) -> tuple[str, int | None]:
-    """The innermost cause of a failed compile, and the innermost line of the submission."""
-    lines = [text.strip() for text in submission.read_text("utf-8", "replace").split("\n")]
-    line, cause = None, str(error)
+def _explain(error: BaseException, kernels_file: str) -> tuple[str, str]:
+    """The innermost cause of a failed compile, and its innermost line in a file that is known."""
+    files = {file for file, _ in users_lines()} | {kernels_file}
+    lines = {file: [text.strip() for text in linecache.getlines(file)] for file in files}
+    where, cause = running_line(), str(error)
     link: Any = error
     while link:
         cause = getattr(link, "error_message", str(link)) or cause
         # A CompilationError counts lines from its function's `def`.
         heading = (getattr(link, "src", None) or "").partition("\n")[0].strip()
-        if heading and heading in lines:
-            line = lines.index(heading) + getattr(link.node, "lineno", 1)
+        for file, texts in lines.items():
+            if heading and heading in texts:
+                line = texts.index(heading) + getattr(link.node, "lineno", 1)
+                where = f"{short_name(file)}:{line}"
         link = link.__cause__
-    return cause[:3000], line
+    return cause[:3000], where
 
 
 def _allow_spare_colons(tensor: Any) -> None:

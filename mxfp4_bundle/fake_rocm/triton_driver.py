@@ -1,6 +1,5 @@
 """A Triton driver for gfx950 whose launches go to a `Gpu`. Triton's own JIT does the rest."""
 
-import posixpath
 import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,7 +11,8 @@ from triton.backends.compiler import GPUTarget
 
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.hardware import ARCH
-from mxfp4_bundle.codeobject.code_object import CodeObject, Frame
+from mxfp4_bundle.base.places import short_name
+from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.fake_rocm.gpu import Gpu
 from mxfp4_bundle.fake_rocm.tensors import GPU
 from mxfp4_bundle.toolchain.binaries import load_binary
@@ -42,7 +42,7 @@ class Driver:
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[int, ...]:
         text = self.assembly.get(binary)
         code = load_binary(binary, text)
-        code.source_names = lambda frame: Frame(posixpath.basename(frame.file), frame.line)
+        code.source_names = lambda frame: frame._replace(file=short_name(frame.file))
         handle, kernel = len(self.functions) + 1, code.kernels[name]
         self.functions[handle] = code, name
         return handle, handle, kernel.vgprs, kernel.scratch_bytes // 4, kernel.max_threads

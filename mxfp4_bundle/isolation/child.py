@@ -1,28 +1,31 @@
-"""The child's side of `process.run_in_child`."""
+"""The child's side of a `Worker`."""
 
 import faulthandler
 import gc
 import os
-import pickle
+import pkgutil
 import shutil
 import sys
 import traceback
 from multiprocessing.connection import Connection
 
+from mxfp4_bundle.base import progress, scratch
 from mxfp4_bundle.base.errors import BundleError, UnjudgedError
-from mxfp4_bundle.isolation.process import kill_family
+from mxfp4_bundle.base.shortage import shortage_behind
+from mxfp4_bundle.isolation.limits import FAULT_LOG
+from mxfp4_bundle.isolation.worker import Progress, kill_family
 
 
 def _die_with_parent(pipe: int) -> None:
     """A separate process watches stdin, which closes however the parent ends."""
-    group, scratch = os.getpgrp(), os.environ["MXFP4_BUNDLE_SCRATCH"]
+    group, folder = os.getpgrp(), os.environ[scratch.VARIABLE]
     if os.fork() == 0:
         try:
             os.close(pipe)
             os.setpgid(0, 0)
             os.read(0, 1)
             kill_family(group, spare=os.getpid())
-            shutil.rmtree(scratch, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
         finally:
             os._exit(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -31,20 +34,24 @@ def _die_with_parent(pipe: int) -> None:
 def main() -> None:
     pipe = int(sys.argv.pop())
     os.set_inheritable(pipe, False)
-    messages = Connection(pipe, readable=False)
-    task = pickle.load(sys.stdin.buffer)
     _die_with_parent(pipe)
+    parent = Connection(pipe)
     gc.set_threshold(50_000)  # torch's import makes many objects and little garbage
-    faulthandler.enable(os.open("fault.log", os.O_WRONLY | os.O_CREAT))
+    faulthandler.enable(os.open(FAULT_LOG, os.O_WRONLY | os.O_CREAT))
+    progress.send_to(lambda text: parent.send(Progress(text)))
     try:
-        for message in task():
-            messages.send(message)
-        messages.send(StopIteration)
+        server, arguments = parent.recv()
+        answer = pkgutil.resolve_name(server)(*arguments)
+        parent.send(None)
+        while True:
+            parent.send(answer(parent.recv()))
     except BundleError as error:
-        messages.send(error)
-    except Exception:
-        messages.send(UnjudgedError(f"the harness itself failed:\n{traceback.format_exc()}"))
-    os._exit(0)  # a submission's threads and exit handlers are of no interest
+        parent.send(error)
+    except Exception as error:
+        ours = f"mxfp4-bundle itself failed:\n{traceback.format_exc()}"
+        parent.send(UnjudgedError(shortage_behind(error) or ours))
+    finally:
+        os._exit(0)  # a submission's threads and exit handlers are of no interest
 
 
 if __name__ == "__main__":

@@ -7,11 +7,9 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
-
-from mxfp4_bundle.fake_rocm.refusal import Refusal
 
 _MANAGERS = (
     *("pip", "pip3", "pipx", "uv", "poetry", "pdm"),
@@ -33,7 +31,6 @@ _INSTALL = re.compile(
 # The audit events that start a program, and which argument holds its command.
 _COMMANDS = {"subprocess.Popen": 1, "os.system": 0, "os.exec": 1, "os.posix_spawn": 1}
 _INSTALLER_MODULES = ("pip._internal", "ensurepip")
-_FLYDSL_MODULES = ("flydsl", "_mlir")  # its files install it, so it is stopped here too
 # The last resort, for a manager that a script starts by its full path.
 _ENVIRONMENT = {"UV_OFFLINE": "1", "CONDA_DRY_RUN": "1", "MAMBA_DRY_RUN": "1"}
 
@@ -57,7 +54,7 @@ def _as_text(command: Any) -> str:
 class InstallGuard:
     """Stops installers that this process starts or imports, and those that its scripts start."""
 
-    def __init__(self, refuse: Refusal) -> None:
+    def __init__(self, refuse: Callable[[str], NoReturn]) -> None:
         self._refuse = refuse
         self._gates = Path(tempfile.mkdtemp(prefix="installers-"))
         self._attempts = self._gates / "attempts.log"
@@ -85,8 +82,6 @@ class InstallGuard:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if name in _INSTALLER_MODULES:
             self._refuse(f"the file imports {name}, and verify lets no file install packages")
-        if name in _FLYDSL_MODULES:
-            self._refuse("FlyDSL is not supported: its compiler launches through ROCm's runtime")
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if (command := started_command(event, arguments)) and is_install(command):

@@ -5,12 +5,12 @@ import re
 import shutil
 import subprocess
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from mxfp4_bundle.base.errors import BundleError, UnjudgedError
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, LEADERBOARD_SEEDS, TEST_SEEDS
+from mxfp4_bundle.problems.header import header_of
+from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, BOARD, LEADERBOARD_SEEDS, TEST_SEEDS
 
 # The shapes that the leaderboard runs in each mode.
 MODES = {"test": TEST_SEEDS, "benchmark": BENCHMARK_SEEDS, "leaderboard": LEADERBOARD_SEEDS}
@@ -18,8 +18,7 @@ WAIT_SECONDS = 3700  # popcorn gives up by itself after an hour
 PROGRAMS = ("popcorn", "popcorn-cli")
 INSTALL = "install gpu-mode/popcorn-cli, then run `popcorn register discord` once"
 
-_BOARD = {"leaderboard": "amd-mxfp4-mm", "gpu": records.LEADERBOARD_DEVICE}
-_DIRECTIVE = re.compile(r"(?:#|//)!POPCORN\s+(leaderboard|gpu)s?\s+(\S+)", re.IGNORECASE)
+_BOARD = {"leaderboard": BOARD, "gpu": records.LEADERBOARD_DEVICE}
 # Words of an error, whether the file is at fault, and what to tell the user.
 _REFUSALS: tuple[tuple[str, type[BundleError], str], ...] = (
     ("KernelGuard| hacked:", BundleError, "the server's KernelGuard check rejected the file"),
@@ -37,7 +36,7 @@ _REFUSALS: tuple[tuple[str, type[BundleError], str], ...] = (
     ),
     ("timed_out|timeout", UnjudgedError, "the job timed out on the leaderboard's runner"),
     (
-        "status 40[13]|register",
+        r"status 40[13]|popcorn(-cli)? (re)?register|not (registered|logged in)|register first",
         UnjudgedError,
         "popcorn is not logged in; run `popcorn register discord` (or `github`)",
     ),
@@ -81,14 +80,15 @@ def find_popcorn() -> str | None:
 
 def command_for(program: str, file: Path, text: str, mode: str) -> list[str]:
     """The file's own header says where it goes."""
-    opening = takewhile(lambda line: line.startswith(("#", "//")), text.splitlines())
-    header = {found[1].lower(): found[2] for found in map(_DIRECTIVE.match, opening) if found}
+    header = header_of(text)
     flags = [word for key, value in (_BOARD | header).items() for word in (f"--{key}", value)]
     name = os.path.join(os.curdir, file) if str(file).startswith("-") else str(file)
     return [program, "submit", "--no-tui", *flags, "--mode", mode, name]
 
 
-def send(command: list[str], mode: str, seconds: float = WAIT_SECONDS) -> Answer:
+def send(
+    command: list[str], mode: str, seconds: float = WAIT_SECONDS, board: str = BOARD
+) -> Answer:
     status = None
     try:
         done = subprocess.run(
@@ -100,4 +100,6 @@ def send(command: list[str], mode: str, seconds: float = WAIT_SECONDS) -> Answer
     except OSError as error:
         raise UnjudgedError(f"cannot run {command[0]}: {error.strerror}") from None
     stdout, stderr = (output.decode(errors="replace") for output in outputs)
-    return Answer(mode, stdout, stderr, status, records.parse_log(f"{stderr}\n{stdout}"))
+    return Answer(
+        mode, stdout, stderr, status, records.parse_log(f"{stderr}\n{stdout}", board=board)
+    )

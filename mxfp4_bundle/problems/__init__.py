@@ -1,1 +1,1 @@
-"""What a file is to compute."""
+"""What is computed: the MXFP4 GEMM, or the problem in a GPU MODE folder."""

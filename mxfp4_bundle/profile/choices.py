@@ -1,24 +1,31 @@
 """Estimates of variants' choices. Each is kept on disk, so a search resumes where it stopped."""
 
+import contextlib
 import dataclasses
 import functools
 import json
-import re
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.backends.settings import Settings
-from mxfp4_bundle.base.cache import entry, tree_digest
-from mxfp4_bundle.base.files import write_atomically
+from mxfp4_bundle.base.cache import cached, entry, tree_digest
+from mxfp4_bundle.base.files import DATA_DIR
+from mxfp4_bundle.base.scratch import scratch_folder
+from mxfp4_bundle.base.seal import is_intact
 from mxfp4_bundle.bundle import kernel_id, render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog, Choice
-from mxfp4_bundle.isolation.process import ChildLostError
-from mxfp4_bundle.profile.run import Profiler
+from mxfp4_bundle.isolation.limits import ChildLostError
+from mxfp4_bundle.problems.mxfp4.problem import Gemm
+from mxfp4_bundle.profile.run import Profiler, Question
 from mxfp4_bundle.timing import parameters
 from mxfp4_bundle.toolchain.hip_command import toolchain_key
 
-_BUILD_FAILED = re.compile(r"RuntimeError: Error building extension '\w+': ")
+_FILE = "estimate.json"
+_CODE = (".py", ".j2", ".c", ".cpp", ".h", ".hpp")
+_PACKAGES = ("torch", "triton", "flydsl", "amd-aiter")  # which generate or hold some kernels
 
 
 @dataclass(frozen=True)
@@ -30,41 +37,59 @@ class Estimate:
 
 @functools.cache
 def _model_key() -> list[object]:
-    model = tree_digest(Path(parameters.__file__).parent, (".py", ".cpp"))
-    return [model, parameters.load_parameters(), toolchain_key()]
+    """All that an estimate depends on, apart from the kernel itself."""
+    from importlib import metadata
 
-
-def _file_for(choice: Choice) -> Path:
-    return entry("estimate", [kernel_id(choice), *_model_key()]).with_suffix(".json")
+    versions = [each.version for name in _PACKAGES for each in metadata.distributions(name=name)]
+    code = [
+        tree_digest(each, _CODE) for each in (Path(__file__).parents[1], DATA_DIR / "templates")
+    ]
+    return [*code, versions, parameters.load_parameters(), toolchain_key()]
 
 
 def known_estimate(choice: Choice) -> Estimate | None:
-    try:
-        return Estimate(**json.loads(_file_for(choice).read_text()))
-    except (OSError, ValueError, TypeError):
-        return None
+    folder = entry("estimate", [kernel_id(choice), *_model_key()])
+    return Estimate(**json.loads((folder / _FILE).read_text())) if is_intact(folder) else None
 
 
-def estimate(profiler: Profiler, choice: Choice) -> Estimate:
-    """Raises ChildLostError if the candidate kills the child, or time runs out."""
-    if known := known_estimate(choice):
-        return known
-    path = profiler.folder / f"candidate_{kernel_id(choice)}.py"
-    config = Config.from_choices(Catalog(choice.variant.project.folder), [choice])
-    path.write_text(render_draft(config), encoding="utf-8")
-    case = profiler.profile(path, choice.shape)
-    if case.estimated_us is None:
-        finding = case.findings[0]
-        cause = _BUILD_FAILED.sub("", finding.message.splitlines()[0])
-        result = Estimate(None, problem=f"{finding.kind}: {cause[:200]}")
-    elif any(launch.spills for launch in case.launches):
-        result = Estimate(None, problem="it spills registers")
-    else:
-        result = Estimate(case.estimated_us, case.instructions)
-    # What is missing on this machine today may be installed tomorrow.
-    if not result.problem.startswith("unsupported"):
-        write_atomically(_file_for(choice), json.dumps(dataclasses.asdict(result)))
-    return result
+class Estimator:
+    def __init__(self, profiler: Profiler, folder: Path) -> None:
+        self._profiler, self._folder = profiler, folder
+
+    def estimate(self, choice: Choice) -> Estimate:
+        """Raises ChildLostError if the candidate kills the child, or time runs out."""
+        if known := known_estimate(choice):
+            return known
+        path = self._folder / f"candidate_{kernel_id(choice)}.py"
+        config = Config.from_choices(Catalog(choice.variant.project.folder), [choice])
+        path.write_text(render_draft(config), encoding="utf-8")
+        case = self._profiler.ask(Question(path, *Gemm().cases([choice.shape])))
+        if case.estimated_us is None:
+            finding = case.findings[0]
+            cause = finding.message.removeprefix("the build failed:\n").splitlines()[0]
+            result = Estimate(None, problem=f"{finding.kind}: {cause[:200]}")
+        elif any(launch.spills for launch in case.launches):
+            result = Estimate(None, problem="it spills registers")
+        else:
+            result = Estimate(case.estimated_us, case.instructions)
+
+        def save(folder: Path) -> None:
+            (folder / _FILE).write_text(json.dumps(dataclasses.asdict(result)))
+
+        # What this machine lacks today, it may have tomorrow.
+        if all(finding.kind != "unsupported" for finding in case.findings):
+            cached("estimate", [kernel_id(choice), *_model_key()], save)
+        return result
+
+
+@contextlib.contextmanager
+def estimator_for(
+    choices: Iterable[Choice], settings: Settings, deadline: float = math.inf
+) -> Iterator[Estimator]:
+    """It can estimate any choice for the shapes of these."""
+    cases = Gemm().cases([choice.shape for choice in choices])
+    with scratch_folder() as folder, Profiler(Gemm(), cases, settings, False, deadline) as profiler:
+        yield Estimator(profiler, folder)
 
 
 def estimates_for(choices: list[Choice]) -> dict[Choice, float]:
@@ -72,11 +97,9 @@ def estimates_for(choices: list[Choice]) -> dict[Choice, float]:
     found = {}
     if not choices:
         return {}
-    with Profiler([choice.shape for choice in choices], Settings()) as profiler:
+    with estimator_for(choices, Settings()) as estimator:
         for choice in choices:
-            try:
-                if us := estimate(profiler, choice).us:
+            with contextlib.suppress(ChildLostError):
+                if us := estimator.estimate(choice).us:
                     found[choice] = us
-            except ChildLostError:
-                continue
     return found

@@ -6,7 +6,7 @@ from typing import Any
 
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.findings import Finding, Verdict, judge
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.problem import Size, Work
 from mxfp4_bundle.timing.parameters import EMPTY_KERNEL_US
 
 BASIS = "estimated for an MI355X under the leaderboard's timer, from emulated instructions"
@@ -17,16 +17,15 @@ class Limit:
     """What no kernel can beat: one launch, and then the slower of memory and the MFMAs."""
 
     floor_us: float
-    bytes: int  # A, B with its scales, and C, each moved once
+    bytes: int  # of the inputs and outputs, each moved once
     flops: int
     memory_us: float
     mfma_us: float
     us: float
 
     @classmethod
-    def of(cls, shape: Shape) -> "Limit":
-        m, n, k = shape.m, shape.n, shape.k
-        size, flops = 2 * m * k + n * k * 17 // 32 + 2 * m * n, 2 * m * n * k
+    def of(cls, work: Work) -> "Limit":
+        size, flops = work
         times = size / hardware.HBM_BYTES_PER_US, flops / hardware.FP4_FLOPS_PER_US
         return cls(EMPTY_KERNEL_US, size, flops, *times, EMPTY_KERNEL_US + max(times))
 
@@ -66,11 +65,12 @@ class LaunchProfile:
 
 @dataclass(frozen=True)
 class CaseProfile:
-    shape: Shape
+    shape: Size
     estimated_us: float | None  # None if the findings prevent an estimate
     launches: list[LaunchProfile] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    work: Work | None = None  # if the problem says
 
     @property
     def instructions(self) -> int:
@@ -78,7 +78,7 @@ class CaseProfile:
 
     @property
     def limit(self) -> Limit:
-        return Limit.of(self.shape)
+        return Limit.of(self.work or Work(0, 0))
 
     @property
     def bound(self) -> str:
@@ -92,9 +92,10 @@ class CaseProfile:
         derived = {
             "instructions": self.instructions,
             "bound": self.bound,
-            "limit": asdict(self.limit),
+            "limit": asdict(self.limit) if self.work else None,
         }
-        return fields.pop("shape") | derived | fields
+        del fields["shape"], fields["work"]
+        return self.shape.to_json() | derived | fields
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,17 @@
 """The terminal."""
 
+import contextlib
+import time
+from collections.abc import Iterator
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from mxfp4_bundle.base import progress
+
 _PIPED_WIDTH = 160
+_SECONDS_BETWEEN_LINES = 15.0
 
 
 def console(stderr: bool = False) -> Console:
@@ -24,3 +31,25 @@ def table(*left: str, right: tuple[str, ...] = (), title: str | None = None) -> 
     for heading in right:
         result.add_column(heading, justify="right", overflow="fold")
     return result
+
+
+@contextlib.contextmanager
+def showing_progress(title: str) -> Iterator[None]:
+    """A spinner on stderr. A log has none, and gets a line now and then."""
+    errors, start = console(stderr=True), time.monotonic()
+    next_line = _SECONDS_BETWEEN_LINES
+
+    def show(text: str) -> None:
+        nonlocal next_line
+        elapsed = time.monotonic() - start
+        status.update(line := f"{elapsed:.0f} s: {text}")
+        if not errors.is_terminal and elapsed > next_line:
+            errors.print(line)
+            next_line = elapsed + _SECONDS_BETWEEN_LINES
+
+    with errors.status(title) as status:
+        progress.send_to(show)
+        try:
+            yield
+        finally:
+            progress.send_to(lambda text: None)

@@ -68,6 +68,8 @@ def size(count: float) -> str:
 
 def limit_in_words(case: CaseProfile) -> str:
     limit = case.limit
+    if not case.work:
+        return f"limit {limit.us:.2f} µs to launch; the problem does not say how much work it is"
     return (
         f"limit {limit.us:.2f} µs: {limit.floor_us:.2f} to launch, then "
         f"{limit.memory_us:.2f} to move {size(limit.bytes)} or {limit.mfma_us:.2f} for MFMAs"
@@ -83,6 +85,7 @@ def launch_facts(case: CaseProfile, launch: LaunchProfile) -> dict[str, str]:
     sampled = " (scaled up from the first workgroups)" * launch.is_sampled
     units = f"{launch.compute_units} of {hardware.COMPUTE_UNITS} CUs"
     waves = f"{launch.waves_per_simd:g} of {hardware.WAVES_PER_SIMD} waves"
+    needs = f"; the GEMM needs {size(case.limit.bytes)}" if case.work else ""
     grid, block = ("x".join(map(str, axes)) for axes in (launch.grid, launch.block))
     return {
         "estimate": f"{launch.span_us:.2f} µs beyond its launch, bound by {launch.bound}",
@@ -92,7 +95,7 @@ def launch_facts(case: CaseProfile, launch: LaunchProfile) -> dict[str, str]:
         f"registers, {launch.spills} spills, {launch.lds_bytes:,} bytes of LDS",
         "instructions": f"{launch.instructions:,}{sampled}: {classes}",
         "bytes": f"{size(launch.l1_fill_bytes)} into L1, {size(launch.memory_bytes)} "
-        f"between L2 and memory; the GEMM needs {size(case.limit.bytes)}",
+        f"between L2 and memory{needs}",
         "bank conflicts": f"{launch.bank_conflict_cycles:,} cycles",
         "waves' time": shares(launch.activities),
         "units busy": shares(launch.resources),

@@ -16,7 +16,9 @@ _STYLES = {
     "unjudged": "yellow",
     "error": "bold red",
     "warning": "yellow",
+    "accepted": "cyan",
 }
+DOUBT = "a hazard means that the result may be wrong on the chip"
 _WARNINGS_OF_A_KIND = 5
 
 
@@ -37,6 +39,12 @@ def print_report(out: Console, report: Report) -> None:
     summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     verdict = (report.verdict.upper(), _STYLES[report.verdict])
     how = "Emulated" if report.cases[0].device == "emulator" else "Run"
+    if accepted := {
+        (f.kind, f.where) for case in report.cases for f in case.findings if f.accepted
+    }:
+        summary += f"; {len(accepted)} finding{'s' * (len(accepted) > 1)} accepted"
+    if any(case.is_doubtful for case in report.cases):
+        summary += f", but {DOUBT}"
     out.print(
         Text.assemble("\n", verdict, f" {report.file}: {summary}. {how}: {report.ran_on}."),
         soft_wrap=True,
@@ -72,6 +80,7 @@ def print_finding(out: Console, finding: Finding, shapes: list[str]) -> None:
         if (finding.kind, finding.severity) == ("unsupported", "error")
         else finding.severity
     )
+    label = "accepted" if finding.accepted else label
     place = f"{finding.where}: " if finding.where else ""
     heading = (f"{label} [{finding.kind}]", _STYLES[label])
     out.print(Text.assemble("\n", (place, "bold"), heading, f" {finding.message}"), soft_wrap=True)
@@ -84,5 +93,11 @@ def print_finding(out: Console, finding: Finding, shapes: list[str]) -> None:
         details.append(("the other", finding.related))
     if finding.in_vendor_code:
         details.append(("inside", "AMD's own code, where a warning does not fail --strict"))
-    for name, value in [*details, ("shapes", ", ".join(shapes))]:
+    if finding.is_remote:
+        details.append(("weight", "so unlikely a case does not fail --strict"))
+    if finding.schedule:
+        details.append(("schedule", f"seed {finding.schedule}, which follows from the case's seed"))
+    if shapes:
+        details.append(("shapes", ", ".join(shapes)))
+    for name, value in details:
         out.print(f"  {name + ':':<13}{value}", soft_wrap=True)

@@ -8,6 +8,7 @@ from mxfp4_bundle.base.cache import cached, entry, stamp
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.codeobject.source_map import SOURCE_NAME
 from mxfp4_bundle.toolchain import repairs
 from mxfp4_bundle.toolchain.binaries import assemble, link_object, own_version, runners_llvm
 from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, find_hip, run_tool
@@ -23,7 +24,6 @@ from mxfp4_bundle.toolchain.hip_command import (
     user_headers,
 )
 
-SOURCE_NAME = "main.hip"
 _SUPPORT = Path(__file__).with_name("device_support.c")
 _UNKNOWN_OPTION = re.compile(r"Unknown command line argument '(-+([\w-]+)[^']*)'")
 _IN_ASSEMBLY = re.compile(

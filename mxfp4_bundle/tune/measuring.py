@@ -1,16 +1,17 @@
 """Times the best unmeasured candidates on a real GPU, and records the results."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from mxfp4_bundle.backends.probe import GpuInfo
 from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.bench import bench, measurements_of
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog, Choice
 from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.tune.ranking import Ranked
 
 BUNDLES = 3
@@ -33,11 +34,11 @@ def measure_best(
         for ranking in rankings
     ]
     count = 0
-    with tempfile.TemporaryDirectory(prefix="mxfp4-") as folder:
+    with scratch_folder() as folder:
         for index, choices in enumerate(best_unmeasured(runnable)):
             path = Path(folder, f"candidate_{index}.py")
             path.write_text(render_draft(Config.from_choices(catalog, choices)), encoding="utf-8")
-            times = bench(path, [choice.shape for choice in choices], settings)
+            times = bench(path, Gemm(), Gemm().cases([c.shape for c in choices]), settings)
             count += records.add(records.DEFAULT_PATH, measurements_of(times))
     note = f"{count} times were measured on {gpu} and added to {records.DEFAULT_PATH}"
     return (

@@ -1,6 +1,5 @@
 """The steps of `tune`, within its budget."""
 
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from mxfp4_bundle.backends.probe import find_gpu
 from mxfp4_bundle.backends.settings import Settings, prepare_emulator
+from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog, Choice
@@ -50,8 +50,8 @@ def tune(
     """`budget` is in seconds. Part of it is set aside to measure and verify the best."""
     settings, catalog = settings or Settings(), config.catalog
     variants = {v.name: v for v in map(catalog.variant, variant_names)} or catalog.variants
-    choices = list(dict.fromkeys(_current(config, shape, variant_names) for shape in shapes))
-    prepare_emulator()
+    choices = current_choices(config, shapes, variant_names)
+    prepare_emulator(settings)
     gpu, start = find_gpu(), time.monotonic()
     reserve = 8 + sum(1 + c.shape.m * c.shape.n * c.shape.k / _PRODUCTS_PER_SECOND for c in choices)
     seconds = max(budget - reserve - (_MEASURING_SECONDS if gpu else 0), budget / 2)
@@ -84,6 +84,12 @@ def tune(
     on_progress("verifying the winners")
     _verify_winners(catalog, outcomes, settings)
     return outcomes
+
+
+def current_choices(
+    config: Config, shapes: Sequence[Shape], variant_names: Sequence[str]
+) -> list[Choice]:
+    return list(dict.fromkeys(_current(config, shape, variant_names) for shape in shapes))
 
 
 def _current(config: Config, shape: Shape, variant_names: Sequence[str]) -> Choice:
@@ -121,12 +127,12 @@ def _problems(
 ) -> Iterator[tuple[Choice, str]]:
     """Verifies the choices as one bundle, a range of M at both ends."""
     owners = {Shape(m, c.shape.n, c.shape.k): c for c in choices for m in (c.min_m, c.shape.m)}
-    with tempfile.TemporaryDirectory(prefix="mxfp4-") as folder:
+    with scratch_folder() as folder:
         path = Path(folder, "winners.py")
         path.write_text(render_draft(Config.from_choices(catalog, choices)), encoding="utf-8")
         report = verify(path, list(owners), strict=True, settings=settings)
-    for result in report.cases:
+    for choice, result in zip(owners.values(), report.cases, strict=True):
         if result.verdict != "pass":
-            finding = result.findings[0]
+            finding = next(f for f in result.findings if f.is_error or f.is_warning)
             place = f" at {finding.where}" if finding.where else ""
-            yield owners[result.case.shape], f"did not pass verify --strict: {finding.kind}{place}"
+            yield choice, f"did not pass verify --strict: {finding.kind}{place}"

@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable
 
 from mxfp4_bundle.backends.settings import Settings
-from mxfp4_bundle.base.errors import BundleError
+from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle.variants import Choice
-from mxfp4_bundle.isolation.process import ChildLostError
-from mxfp4_bundle.profile.choices import Estimate, estimate
-from mxfp4_bundle.profile.run import Profiler
+from mxfp4_bundle.isolation.limits import ChildLostError
+from mxfp4_bundle.profile.choices import Estimate, Estimator, estimator_for
 from mxfp4_bundle.tune.space import Space
 
 
@@ -40,10 +39,9 @@ def search(
     def work() -> None:
         nonlocal running
         try:
-            shapes = [space.current.shape for space in spaces]
-            with Profiler(shapes, settings, deadline=deadline) as profiler:
+            with estimator_for([s.current for s in spaces], settings, deadline) as estimator:
                 while job := take():
-                    result = _try(profiler, job[1], deadline)
+                    result = _try(estimator, job[1], deadline)
                     with changed:
                         if result:
                             job[0].record(job[1], result)
@@ -67,11 +65,11 @@ def search(
         raise failures[0]
 
 
-def _try(profiler: Profiler, choice: Choice, deadline: float) -> Estimate | None:
+def _try(estimator: Estimator, choice: Choice, deadline: float) -> Estimate | None:
     """None if the time ran out first."""
     try:
-        return estimate(profiler, choice)
+        return estimator.estimate(choice)
     except ChildLostError as lost:
         return None if time.monotonic() > deadline else Estimate(None, problem=str(lost))
-    except BundleError as error:  # a template that fails with these parameters
+    except InputError as error:  # a template that fails with these parameters
         return Estimate(None, problem=str(error))

@@ -1,23 +1,18 @@
 """The calls after the first, which look for what one call cannot show."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 
-import torch
-
-from mxfp4_bundle import mxfp4 as reference
-from mxfp4_bundle.backends.emulated import Emulation
-from mxfp4_bundle.backends.submission import Entry
+from mxfp4_bundle.backends.backend import Backend
+from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.emulator.memory import POISON
-from mxfp4_bundle.verify import outputs
-from mxfp4_bundle.verify.reuse import Inputs, ReusedInputs
+from mxfp4_bundle.problems.problem import Case, Entry
+from mxfp4_bundle.problems.trial import Role, Trial, Unusual
+from mxfp4_bundle.verify.outcome import Outcome, make_call
+from mxfp4_bundle.verify.reuse import ReusedInputs
 
-_OTHER_JUNK = (0x00, 0x76)  # zeros, and large finite floats
-# On and just below the magnitudes at which a block's scale steps up.
-_EDGE_MAXIMA = (1.7421875, 1.75, 3.484375, 3.5)
-_TIES = (0.125, 0.375, 0.625, 0.875, 1.25, 1.75, 2.5, 3)  # in a block whose scale is a half
-_NOTHING = torch.empty(0)  # from a call that left no output to compare
+_OTHER_POISONS = (0x00, 0x76)  # zeros, and large finite floats
+_RACES = ("global-race", "lds-race")  # which no values excuse
 _PINNED_CACHE = Finding(
     "stale-result",
     "the result goes stale when the weights change in place. The leaderboard cannot do that, "
@@ -32,161 +27,157 @@ _VERSIONED_CACHE = Finding(
 )
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    findings: list[Finding]
-    output: torch.Tensor = _NOTHING
-    wrong: torch.Tensor = _NOTHING
+class Calls:
+    """All the calls of one case."""
 
-    @property
-    def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "error"]
+    def __init__(self, backend: Backend, entry: Entry, trial: Trial, case: Case) -> None:
+        self._backend, self._entry, self._trial, self._case = backend, entry, trial, case
+        # An odd schedule starts the last workgroup first, and an even one shuffles them.
+        self._backwards, self._shuffled = 2 * case.seed + 1, 2 * case.seed + 2
+        self._reused = ReusedInputs(backend, trial)
+        self._count = 0
+        self.first = self._call(trial, self._reused.first)
+        self.failed: Outcome | None = None  # the later call that a finding is about
 
-    @property
-    def is_wrong(self) -> bool:
-        return bool(self.wrong.any())
-
-    @property
-    def is_right(self) -> bool:
-        return not self.errors and not self.is_wrong
-
-
-class LaterCalls:
-    """Create it before the first call, so that it can tell what the file has kept."""
-
-    def __init__(
-        self,
-        emulation: Emulation,
-        entry: Entry,
-        problem: reference.Problem,
-        inputs: Inputs,
-        seed: int,
-    ) -> None:
-        self._emulation, self._entry, self._first, self._seed = emulation, entry, problem, seed
-        self._reused = ReusedInputs(inputs)
-
-    def check(self, first_expected: torch.Tensor, known: list[Finding]) -> list[Finding]:
-        """After a first call that was right. What it has made `known` is not told again."""
+    def later_findings(self) -> list[Finding]:
+        """After a first call that was right. What that made known is not told again."""
         pinned = self._reused.pinned()
-        problem = _with_edge_cases(self._varied(1))
-        expected = problem.expected()
-        second = self._call(problem, expected, backwards=True)
-        findings = _news("second", second, known)
-        if second.is_wrong:
-            return findings + self._explain(second, problem, expected, first_expected, pinned)
-        if second.errors:
-            return findings
-        # The old addresses keep the second call's values, so whatever still uses them is wrong.
-        negated, expected = replace(self._first, a=-self._first.a), -first_expected
-        third = self._judge(self._emulation.upload(negated), negated.arguments, expected)
-        findings += _news("third", third, known + findings)
-        return findings + ([outputs.stale_elsewhere(third.wrong)] if third.is_wrong else [])
+        second = self._in_place(self._trial.varied(1).with_edges(), self._backwards)
+        findings = _news("second", second, self.first.findings)
+        if not second.is_right:
+            self.failed = second
+            return findings + (self._explain_second(second, pinned) if second.is_wrong else [])
+        ladders: list[list[Unusual]] = list(self._trial.unusual()) or [[]]
+        for ladder in ladders:
+            findings += self._third_call(ladder, self.first.findings + findings)
+            if self.failed:
+                break
+        return findings
 
     def blame_branches(self, branches: list[Finding], was_right: bool) -> list[Finding]:
-        """Branches on junk are faults if other junk changes whether the result is right."""
-        device = self._emulation.gpu.device
-        try:
-            for byte in _OTHER_JUNK:
-                # Only the junk may change if it is to explain a wrong result.
-                problem = self._varied(byte + 4) if was_right else self._first
-                inputs = self._reused.holding(problem)
-                device.set_poison(byte)  # only now, because the scales' padding is junk too
-                originals = *problem.arguments[:-1], inputs[-1].view(torch.uint8).clone()
-                outcome = self._judge(inputs, originals, problem.expected())
-                if any(error.kind == "unsupported" for error in outcome.errors):
-                    return outcome.errors
-                if outcome.is_right != was_right:
-                    effect = "wrong when" if was_right else "right only when"
-                    effect = f"the result is {effect} such memory holds bytes of {byte:#04x}"
-                    return [replace(f, message=f"{f.message}; {effect}") for f in branches]
-            return []
-        finally:
-            device.set_poison(POISON)
+        """Branches on undefined bits are faults if other such bits change whether it is right."""
+        for byte in _OTHER_POISONS:
+            # Only those bits may change if they are to explain a wrong result.
+            trial = self._trial.varied(byte + 6) if was_right else self._trial
+            inputs = self._reused.holding(trial)
+            with self._backend.poisoned_with(byte):  # only now, to reach the inputs' padding too
+                outcome = self._call(trial, inputs)
+            if any(error.kind == "unsupported" for error in outcome.errors):
+                return outcome.errors
+            if outcome.is_right != was_right:
+                effect = "wrong when" if was_right else "right only when"
+                effect = f"the result is {effect} such memory holds bytes of {byte:#04x}"
+                return [replace(f, message=f"{f.message}; {effect}") for f in branches]
+        return []
 
-    def _explain(
-        self,
-        second: _Outcome,
-        problem: reference.Problem,
-        expected: torch.Tensor,
-        first_expected: torch.Tensor,
-        pinned: list[int],
-    ) -> list[Finding]:
-        """The second call had new values, a new order and old state. Which of them did it?"""
-        stale = outputs.stale_result(second.wrong, second.output, first_expected)
+    def _explain_second(self, second: Outcome, pinned: list[Role]) -> list[Finding]:
+        """It had new values, a new order and old state. Which of them did it?"""
+        is_repeat = not self._trial.compare(second.output)
+        cause = (
+            "it returned the first call's result"
+            if is_repeat
+            else "something kept from the first call was used again, or not reset"
+        )
+        stale = _stale("a second call, with new values at the same addresses,", second, cause)
+        if self._backend.is_spoiled:
+            return [stale]
         if second.errors:
-            return [] if self._call(problem, expected).is_right else [stale]
-        mismatch = outputs.describe_mismatch(second.wrong, second.output, expected)
-        if self._call(problem, expected, backwards=True).is_right:
+            return [] if self._in_place(second.trial).is_right else [stale]
+        if self._in_place(second.trial, second.schedule).is_right:
             return [stale]  # it lags a call behind
-        if self._call(problem, expected).is_right:
-            order = "the result depends on the order of the workgroups: when the last starts first"
-            return [Finding("global-race", f"{order}, {mismatch}")]
-        # Every input differs from the first call's, but rounds as it did there.
-        alike = replace(self._varied(2), a=self._first.a * -0.5)
-        if self._call(alike, alike.expected()).is_right:
-            values = "with other values, among them ties and maxima at which the scale steps up"
-            return [Finding("mismatch", f"{values}, {mismatch}")]
-        other = self._varied(3)
-        weights = [index for index in pinned if index]
-        if weights and self._call(other, other.expected(), moved=weights).is_right:
+        if self._in_place(second.trial).is_right:
+            return [_order_matters(second, "the last starts first")]
+        if (alike := self._trial.without_edges()) and self._in_place(alike[0]).is_right:
+            return [Finding("mismatch", f"with {alike[1]}, {second.complaint}")]
+        other, weights = self._trial.varied(3), [role.name for role in pinned if role.is_weight]
+        if weights and self._in_place(other, moved=weights).is_right:
             return [_PINNED_CACHE]
-        if 0 in pinned:
+        if len(pinned) > len(weights):
             self._reused.announce_change()
-            if self._call(other, other.expected(), moved=weights).is_right:
+            if self._in_place(other, moved=weights).is_right:
                 return [_VERSIONED_CACHE]
         return [stale]
 
-    def _varied(self, step: int) -> reference.Problem:
-        return self._first.varied(self._seed + step, rows=19 * step)
+    def _third_call(self, ladder: list[Unusual], known: list[Finding]) -> list[Finding]:
+        """At new addresses, shuffled, and with the hardest values. If that goes wrong, the values
+        are made milder until it does not, or until they are ordinary.
 
-    def _call(
-        self,
-        problem: reference.Problem,
-        expected: torch.Tensor,
-        moved: Sequence[int] = (),
-        backwards: bool = False,
-    ) -> _Outcome:
-        """At the first call's addresses, but for the inputs that are `moved`."""
-        inputs = self._reused.holding(problem)
-        if moved:
-            elsewhere = self._emulation.upload(problem)
-            inputs = tuple(elsewhere[i] if i in moved else t for i, t in enumerate(inputs))
-        return self._judge(inputs, problem.arguments, expected, backwards)
+        The old addresses keep the second call's values, so whatever still uses them is wrong.
+        """
+        wrong: tuple[Unusual, Outcome] | None = None
+        for rung in [*ladder, None]:
+            outcome = self._elsewhere(rung.trial if rung else self._trial.varied(4))
+            is_beyond_values = any(f.kind in _RACES for f in outcome.errors)
+            if outcome.is_right or is_beyond_values or self._backend.is_spoiled or not rung:
+                break
+            wrong = rung, outcome
+        findings = _news("third", outcome, known)
+        if not outcome.is_right:
+            self.failed = outcome
+            is_explained = outcome.errors or not outcome.is_wrong
+            return findings + ([] if is_explained else [self._explain_third(outcome)])
+        if not wrong:
+            return findings
+        rung, self.failed = wrong
+        if self._elsewhere(rung.trial).is_right:  # so the values did not do it
+            return findings + (
+                _news("third", self.failed, known) or [_stale_elsewhere(self.failed)]
+            )
+        return findings + _only_with(rung, self.failed)
 
-    def _judge(
-        self, inputs: Inputs, originals: Inputs, expected: torch.Tensor, backwards: bool = False
-    ) -> _Outcome:
-        emulation = self._emulation
-        emulation.gpu.device.schedule = int(backwards)
-        call = emulation.call(self._entry, inputs)
-        emulation.gpu.device.schedule = 0
-        findings, output, call.result = list(call.findings), call.result, None
-        if call.is_cut_short:
-            return _Outcome(findings)
-        findings += outputs.check_inputs(inputs, originals, findings)
-        if form := outputs.check_form(output, expected):
-            return _Outcome([*findings, form])
-        output = output.detach()
-        if not emulation.memory.is_on_gpu(output):
-            return _Outcome([*findings, outputs.NOT_ON_GPU])
-        wrong = reference.is_wrong(output, expected) | (emulation.memory.shadow(output) != 0)
-        return _Outcome(findings, output.clone(), wrong)
+    def _explain_third(self, third: Outcome) -> Finding:
+        is_order = (
+            self._elsewhere(third.trial, in_order=True).is_right
+            and self._elsewhere(third.trial).is_wrong
+        )
+        return _order_matters(third, "they are shuffled") if is_order else _stale_elsewhere(third)
+
+    def _in_place(self, trial: Trial, schedule: int = 0, moved: Collection[str] = ()) -> Outcome:
+        return self._call(trial, self._reused.holding(trial, moved), schedule)
+
+    def _elsewhere(self, trial: Trial, in_order: bool = False) -> Outcome:
+        return self._call(trial, self._backend.upload(trial), 0 if in_order else self._shuffled)
+
+    def _call(self, trial: Trial, inputs: object, schedule: int = 0) -> Outcome:
+        self._count += 1
+        progress.tell(f"{self._case}: call {self._count}")
+        schedule = schedule if self._backend.name == "emulator" else 0
+        return make_call(self._backend, self._entry, trial, inputs, schedule)
 
 
-def _news(ordinal: str, outcome: _Outcome, known: list[Finding]) -> list[Finding]:
+def _news(ordinal: str, outcome: Outcome, known: list[Finding]) -> list[Finding]:
     places = {(f.kind, f.severity, f.where) for f in known}
     return [
-        replace(f, message=f"on the {ordinal} call: {f.message}")
+        replace(f, message=f"on the {ordinal} call: {f.message}", schedule=outcome.schedule or None)
         for f in outcome.findings
         if (f.kind, f.severity, f.where) not in places
     ]
 
 
-def _with_edge_cases(problem: reference.Problem) -> reference.Problem:
-    """Normal values hit each of these sooner or later, but a small A can miss them."""
-    a = problem.a.clone()
-    ties, *others = a.view(-1, reference.BLOCK)[: 1 + len(_EDGE_MAXIMA)]
-    ties.clamp_(-3, 3)[: 2 * len(_TIES)] = torch.tensor([*_TIES, *(-tie for tie in _TIES)])
-    for block, largest in zip(others, _EDGE_MAXIMA, strict=False):
-        block.clamp_(-largest, largest)[0] = largest
-    return replace(problem, a=a)
+def _only_with(unusual: Unusual, outcome: Outcome) -> list[Finding]:
+    faults = outcome.errors or [Finding("mismatch", outcome.complaint)]
+    return [
+        replace(
+            fault,
+            message=f"with {unusual.values}: {fault.message}. With normal values it is right, so "
+            "the leaderboard would accept it",
+            severity="warning",
+            is_remote=unusual.is_remote,
+        )
+        for fault in faults
+    ]
+
+
+def _order_matters(outcome: Outcome, order: str) -> Finding:
+    when = f"when {order} (schedule seed {outcome.schedule})"
+    message = f"the result depends on the order of the workgroups: {when}, {outcome.complaint}"
+    return Finding("global-race", message, schedule=outcome.schedule)
+
+
+def _stale(call: str, outcome: Outcome, cause: str) -> Finding:
+    return Finding("stale-result", f"{call} got {outcome.wrong_elements} wrong: {cause}")
+
+
+def _stale_elsewhere(outcome: Outcome) -> Finding:
+    cause = "it used a tensor or a pointer from an earlier call, or state that was not reset"
+    return _stale("a third call, with its inputs at new addresses,", outcome, cause)

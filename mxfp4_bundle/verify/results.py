@@ -4,13 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from mxfp4_bundle.base.findings import Finding, Verdict, worst
-from mxfp4_bundle.problems.mxfp4.shape import Shape
-
-
-@dataclass(frozen=True)
-class Case:
-    shape: Shape
-    seed: int
+from mxfp4_bundle.problems.problem import Case
 
 
 @dataclass(frozen=True)
@@ -34,8 +28,15 @@ class CaseResult:
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        case = fields.pop("case")
-        return {**case["shape"], "seed": case["seed"], **fields}
+        del fields["case"]
+        return {**self.case.shape.to_json(), "seed": self.case.seed, **fields}
+
+    @property
+    def is_doubtful(self) -> bool:
+        """It passed here, where every result is ready at once, and might not on the chip."""
+        return self.verdict == "pass" and any(
+            finding.kind == "hazard" and finding.is_warning for finding in self.findings
+        )
 
 
 @dataclass(frozen=True)
@@ -50,4 +51,10 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         cases = [case.to_json() for case in self.cases]
-        return {"verdict": self.verdict, "file": self.file, "ran_on": self.ran_on, "cases": cases}
+        return {
+            "verdict": self.verdict,
+            "may_be_wrong_on_the_chip": any(case.is_doubtful for case in self.cases),
+            "file": self.file,
+            "ran_on": self.ran_on,
+            "cases": cases,
+        }

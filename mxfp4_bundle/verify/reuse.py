@@ -2,13 +2,13 @@
 
 import sys
 import weakref
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import torch
 
-from mxfp4_bundle import mxfp4 as reference
-
-Inputs = tuple[torch.Tensor, ...]
+from mxfp4_bundle.backends.backend import Backend
+from mxfp4_bundle.problems.trial import Role, Trial, tensors_of, with_tensors
 
 
 class _Ties(NamedTuple):
@@ -21,31 +21,51 @@ class _Ties(NamedTuple):
 class ReusedInputs:
     """Create it before the first call, so that it can tell what the file has kept."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self._inputs = inputs
-        self._before = _ties(inputs)
+    def __init__(self, backend: Backend, trial: Trial) -> None:
+        self._backend = backend
+        self.first = backend.upload(trial)
+        self._roles = trial.roles(self.first)
+        self._tensors = tensors_of(self.first)
+        self._before = _ties(self._tensors)
 
-    def holding(self, problem: reference.Problem) -> Inputs:
-        # A weight that the file has kept comes as a new object, because a cache that checks for
-        # the old one is sound. Any other could be reborn with the same `id`.
-        is_kept = [a != b for a, b in zip(_ties(self._inputs), self._before, strict=True)]
-        for tensor, values in zip(self._inputs, problem.arguments, strict=True):
-            # Through `data`, so that no version counter gives the change away.
-            tensor.data.view(torch.uint8).copy_(values.view(torch.uint8))
-        weights = [t.data if kept else t for t, kept in zip(self._inputs, is_kept, strict=True)][1:]
-        return self._inputs[0], *weights
+    def holding(self, trial: Trial, moved: Collection[str] = ()) -> Any:
+        """The trial's inputs at the old addresses, but for those whose names are `moved`."""
+        is_kept = [a != b for a, b in zip(_ties(self._tensors), self._before, strict=True)]
+        inputs = trial.inputs()
+        if len(values := tensors_of(inputs)) != len(self._tensors):
+            return self._backend.upload(trial)
+        placed = []
+        for old, new, role, kept in zip(
+            self._tensors, values, trial.roles(inputs), is_kept, strict=True
+        ):
+            fits = _layout(old) == _layout(new)
+            if fits:
+                self._backend.overwrite(old, new, role)
+            if role.name in moved or not fits:
+                placed.append(self._backend.copy_of(new, role))
+            else:
+                # A weight that the file has kept comes as a new object, because a cache that
+                # checks for the old one is sound. Any other could be reborn with the same `id`.
+                placed.append(old.data if kept and role.is_weight else old)
+        return with_tensors(inputs, iter(placed))
 
     def announce_change(self) -> None:
-        """Count a new version of A, as a write by torch would."""
-        torch.autograd.graph.increment_version(self._inputs[0])
+        """Count a new version of all but the weights, as a write by torch would."""
+        for tensor, role in zip(self._tensors, self._roles, strict=True):
+            if not role.is_weight:
+                torch.autograd.graph.increment_version(tensor)
 
-    def pinned(self) -> list[int]:
+    def pinned(self) -> list[Role]:
         """The inputs whose memory the file keeps alive, so that no allocator could reuse it."""
-        pairs = enumerate(zip(_ties(self._inputs), self._before, strict=True))
-        return [index for index, (now, before) in pairs if now.memory != before.memory]
+        states = zip(self._roles, _ties(self._tensors), self._before, strict=True)
+        return [role for role, now, before in states if now.memory != before.memory]
 
 
-def _ties(inputs: tuple[Any, ...]) -> list[_Ties]:
+def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.stride(), tensor.dtype, tensor.untyped_storage().nbytes()
+
+
+def _ties(inputs: list[Any]) -> list[_Ties]:
     return [
         _Ties(
             (

@@ -27,7 +27,8 @@ def record(project, path, min_m=None, name="staged"):
         ("shapes: [8x64x64, [4, 64, 896]]", f"shapes: [8x64x64, {NEW}]"),
         (
             "shapes:\n- m: 4  # rows\n  n: 64\n  k: 896\n\n# next\n- 8x64x64\n",
-            f"shapes:\n# rows\n- {NEW}\n\n# next\n- 8x64x64\n",
+            "shapes:\n- m: 4  # rows\n  n: 64\n  k: 896\n  variant: staged\n  params: {flip: false}"
+            "\n\n# next\n- 8x64x64\n",
         ),
         (
             "shapes:\n    - 8x64x64 # a\ngpu: x\n",
@@ -38,7 +39,32 @@ def record(project, path, min_m=None, name="staged"):
         ("shapes: []  # none\n", f"shapes:  # none\n  - {NEW}\n"),
         ('{"shapes": []}', f'{{"shapes": [{NEW}]}}'),
         ("\ufeffshapes:\r\n- 4x64x896\r\n", f"\ufeffshapes:\r\n- {NEW}\r\n"),
-        ("shapes:\n- {shape: 4x64x896, variant: gone}\n", f"shapes:\n- {NEW}\n"),
+        (
+            "shapes:\n- {shape: 4x64x896, variant: gone}\n",
+            "shapes:\n- {shape: 4x64x896, variant: staged, params: {flip: false}}\n",
+        ),
+        (
+            "shapes:\n- shape: 4x64x896\n  params:\n    # waves: 2\ngpu: x\n",
+            "shapes:\n- shape: 4x64x896\n  params: {flip: false}\n  variant: staged\n"
+            "    # waves: 2\ngpu: x\n",
+        ),
+        (
+            "shapes:\n- shape: 4x64x896\n  variant: x\n  params:\n    a: 1  # why\n    b: 2\n",
+            "shapes:\n- shape: 4x64x896\n  variant: staged\n  params:\n    # why\n    flip: false\n",
+        ),
+        (
+            "shapes:\n- {m: 4, n: &n 64, k: 896}\n- {m: 8, n: *n, k: 64}\n",
+            f"shapes:\n- {NEW.replace('n: 64', 'n: &n 64')}\n- {{m: 8, n: *n, k: 64}}\n",
+        ),
+        (
+            "shapes:\n- &a {m: 4, n: 64, k: 896}\n- {<<: *a, m: 8}\n",
+            f"shapes:\n- &a {NEW}\n- {{<<: {{m: 4, n: 64, k: 896}}, m: 8}}\n",
+        ),
+        (
+            "shapes:\n- {shape: 4x64x896, variant: &v generic}\n- {shape: 8x64x64, variant: *v}\n",
+            "shapes:\n- {shape: 4x64x896, variant: staged, params: {flip: false}}\n"
+            "- {shape: 8x64x64, variant: generic}\n",
+        ),
     ],
 )
 def test_only_the_entry_changes(project, before, after):

@@ -67,7 +67,7 @@ class RecordingGpu:
 if __name__ == "__main__":
     submission, output = map(Path, sys.argv[1:])
     gpu = RecordingGpu()
-    hip.install(gpu, submission)
+    hip.install(gpu)
     result = runpy.run_path(str(submission)).get("RESULT")
     notes = {"launches": gpu.launches, "findings": gpu.findings, "freed": gpu.freed}
     output.write_text(json.dumps(notes | {"result": result}))

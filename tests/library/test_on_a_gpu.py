@@ -30,7 +30,7 @@ def mxfp4_mm(tmp_path_factory):
 
 
 def case(m, seed):
-    problem = reference.Problem.generate(Shape(m, 512, 4096), seed, "cuda")
+    problem = reference.Operands.generate(Shape(m, 512, 4096), seed, "cuda")
     return (problem.a, *problem.arguments[3:]), problem.expected()
 
 

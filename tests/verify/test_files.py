@@ -180,7 +180,7 @@ def test_an_error_replaces_the_warning_at_its_place(everything):
 
 def test_keep_leaves_the_tensors_and_the_assembly(everything, folder):
     kept = np.load(folder / "kept" / "1x64x384.npz")
-    problem = reference.Problem.generate(SHAPES["plain"], 7)
+    problem = reference.Operands.generate(SHAPES["plain"], 7)
     words = {"a": problem.a, "b": problem.b, "c": problem.expected()}
     expected = {name: t.view(torch.uint16).numpy() for name, t in words.items()}
     expected["b_shuffle"], expected["b_scale_sh"] = (

@@ -10,13 +10,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mxfp4_bundle.isolation.process import ChildLostError, Limits, deferred, run_in_child
+from mxfp4_bundle.isolation.limits import ChildLostError, Limits
+from mxfp4_bundle.isolation.worker import Worker
 
 SOURCES = Path(__file__).with_name("sources")
 PARENT = """
-from mxfp4_bundle.isolation.process import Limits, deferred, run_in_child
-for message in run_in_child(deferred("runaway:run", 0), Limits(60, 1)):
-    print(*message, flush=True)
+from mxfp4_bundle.isolation.worker import Limits, Worker
+with Worker("runaway:serve", limits=Limits(60, 1)) as worker:
+    print(*worker.ask("who"), flush=True)
+    worker.ask(0)
 """
 
 
@@ -41,15 +43,20 @@ def assert_all_gone(home, *pids):
 
 @pytest.mark.parametrize(
     ("megabytes", "limits", "kind", "flag"),
-    [(0, Limits(4, 1), "hang", "--timeout"), (400, Limits(60, 0.3), "crash", "--memory")],
+    [(0, Limits(2, 1), "hang", "--timeout"), (400, Limits(60, 0.3), "unsupported", "--memory")],
 )
 def test_a_limit_stops_everything(megabytes, limits, kind, flag):
-    messages = run_in_child(deferred("runaway:run", megabytes), limits)
-    leavings = next(messages)
+    worker = Worker("runaway:serve", limits=limits)
+    leavings = worker.ask("who")
     with pytest.raises(ChildLostError, match=flag) as lost:
-        next(messages)
+        worker.ask(megabytes)
     assert lost.value.finding.kind == kind
     assert_all_gone(*leavings)
+
+
+def test_compiling_is_no_hang():
+    with Worker("runaway:serve", limits=Limits(1, 1)) as worker:
+        assert worker.ask("compile") is None
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -2,6 +2,14 @@
 
 from mxfp4_bundle.bundle.config.reading import Config, Entry, find_config, load_config
 from mxfp4_bundle.bundle.config.shapes import parse_range
-from mxfp4_bundle.bundle.config.writing import write_choices
+from mxfp4_bundle.bundle.config.writing import check_writable, write_choices
 
-__all__ = ["Config", "Entry", "find_config", "load_config", "parse_range", "write_choices"]
+__all__ = [
+    "Config",
+    "Entry",
+    "check_writable",
+    "find_config",
+    "load_config",
+    "parse_range",
+    "write_choices",
+]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mxfp4_bundle.base.document import Node, parse_document, parse_literal
 from mxfp4_bundle.base.files import DATA_DIR, read_text
 from mxfp4_bundle.bundle.config.shapes import Listing, located, read_listings
 from mxfp4_bundle.bundle.variants import Catalog, Choice
-from mxfp4_bundle.bundle.variants.document import Node, parse_document, parse_literal
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 FILE_NAME = "shapes.yaml"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from mxfp4_bundle.base.document import Node
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.bundle.variants.document import Node
 from mxfp4_bundle.bundle.variants.variant import label
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 

@@ -2,23 +2,39 @@
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
+from mxfp4_bundle.base.document import Node
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.base.files import read_bytes, read_text, write_atomically
+from mxfp4_bundle.base.files import read_bytes, read_text, require_writable, write_atomically
 from mxfp4_bundle.bundle.config.reading import MAX_CONFIG_BYTES, parse_config, read_fields
 from mxfp4_bundle.bundle.config.shapes import read_listings
 from mxfp4_bundle.bundle.variants import Choice
-from mxfp4_bundle.bundle.variants.document import Node
 from mxfp4_bundle.bundle.variants.variant import spell
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
 def write_choices(path: Path, choices: Mapping[Shape, Choice]) -> None:
     """Set each shape's variant and parameters, listing new shapes last. Creates a missing file."""
-    if not choices:
-        return
+    if choices:
+        write_atomically(path, _with_choices(path, choices))
+
+
+def check_writable(path: Path, choices: Mapping[Shape, Choice]) -> None:
+    """Fails now if writing choices for these shapes would."""
+    require_writable(path)
+    _with_choices(path, choices)
+
+
+def _with_choices(path: Path, choices: Mapping[Shape, Choice]) -> str:
     if path.exists():
         text, saved = read_text(path, MAX_CONFIG_BYTES), read_bytes(path, MAX_CONFIG_BYTES)
     else:
@@ -26,11 +42,12 @@ def write_choices(path: Path, choices: Mapping[Shape, Choice]) -> None:
     shapes = read_fields(text, path)["shapes"]
     listed = {(item.shape, item.min_m): item.node for item in read_listings(shapes)}
     wanted = {(shape, choice.min_m): choice for shape, choice in choices.items()}
+    edits = [e for key in listed if key in wanted for e in _set(text, listed[key], wanted[key])]
+    edits += list(_expanded_aliases(text, shapes, edits))
     # From the end of the file backwards, so that earlier positions hold.
     text = _append(text, shapes, [_mapping(wanted[key]) for key in wanted if key not in listed])
-    for key, node in reversed(listed.items()):
-        if key in wanted:
-            text = _replace(text, node, _mapping(wanted[key]))
+    for start, end, new in reversed(sorted(edits, key=lambda edit: edit[:2])):
+        text = text[:start] + new + text[end:]
     saved_text = text.replace("\n", "\r\n") if b"\r\n" in saved else text
     try:
         if len(saved_text.encode()) + len(codecs.BOM_UTF8) > MAX_CONFIG_BYTES:
@@ -40,24 +57,103 @@ def write_choices(path: Path, choices: Mapping[Shape, Choice]) -> None:
         raise InputError(
             f"{path} is unchanged, because the result would not load: {error}"
         ) from None
-    write_atomically(path, "\ufeff" * saved.startswith(codecs.BOM_UTF8) + saved_text)
+    return "\ufeff" * saved.startswith(codecs.BOM_UTF8) + saved_text
+
+
+def _params(choice: Choice) -> dict[str, str]:
+    return {name: spell(value) for name, value in choice.params.items()}
+
+
+def _in_braces(values: Mapping[str, str]) -> str:
+    return "{" + ", ".join(f"{key}: {value}" for key, value in values.items()) + "}"
 
 
 def _mapping(choice: Choice) -> str:
-    rows, n, k = choice.label.split("x")
-    fields = f"m: {rows}, n: {n}, k: {k}, variant: {choice.variant.name}"
-    params = ", ".join(f"{name}: {spell(value)}" for name, value in choice.params.items())
-    return f"{{{fields}, params: {{{params}}}}}" if params else f"{{{fields}}}"
+    fields = dict(zip("mnk", choice.label.split("x"), strict=True), variant=choice.variant.name)
+    return _in_braces(fields | ({"params": _in_braces(_params(choice))} if choice.params else {}))
 
 
-def _replace(text: str, node: Node, mapping: str) -> str:
-    """Put a one-line mapping in a node's place. Comments from inside it go above it."""
+def _set(text: str, entry: Node, choice: Choice) -> Iterator[_Edit]:
+    if entry.kind != "mapping":
+        yield from _replace(text, entry, _mapping(choice))
+        return
+    values, params = {"variant": choice.variant.name}, _own(entry).get("params")
+    if params and params.kind == "mapping" and _is_block(params) and not params.anchored:
+        yield from _update(text, params, _params(choice))
+        names = {name.lower() for name in choice.params}
+        for key, value in zip(params.children[::2], params.children[1::2], strict=True):
+            if key.scalar.lower() not in names:
+                yield _removal(text, key.start, value.end)
+    elif choice.params or "params" in (key.scalar.lower() for key, _ in entry.pairs("a shape")):
+        values["params"] = _in_braces(_params(choice))
+    yield from _update(text, entry, values)
+
+
+def _own(mapping: Node) -> dict[str, Node]:
+    """Without what `<<` merges in."""
+    pairs = zip(mapping.children[::2], mapping.children[1::2], strict=True)
+    return {key.scalar.lower(): value for key, value in pairs}
+
+
+def _is_block(mapping: Node) -> bool:
+    return bool(mapping.children) and mapping.end == mapping.children[-1].end
+
+
+def _update(text: str, mapping: Node, values: Mapping[str, str]) -> Iterator[_Edit]:
+    """Changes or adds these keys, in the mapping's own style."""
+    own, added = _own(mapping), []
+    for key, value in values.items():
+        if (node := own.get(key.lower())) is None:
+            added.append(f"{key}: {value}")
+        elif node.kind != "scalar" or node.scalar != value:
+            yield from _replace(text, node, " " * (text[node.start - 1] == ":") + value)
+    if added and _is_block(mapping):
+        first = mapping.children[0].start
+        indent = " " * (first - text.rfind("\n", 0, first) - 1)
+        at = (text + "\n").index("\n", mapping.end)
+        yield _Edit(at, at, "".join(f"\n{indent}{pair}" for pair in added))
+    elif added:
+        at = mapping.children[-1].end
+        yield _Edit(at, at, "".join(f", {pair}" for pair in added))
+
+
+def _removal(text: str, start: int, end: int) -> _Edit:
+    """With its line, unless a comment follows."""
+    line_end = (text + "\n").index("\n", end)
+    if text[end:line_end].strip():
+        return _Edit(start, line_end, text[end:line_end].strip())
+    return _Edit(text.rfind("\n", 0, start), line_end, "")
+
+
+def _replace(text: str, node: Node, new: str) -> Iterator[_Edit]:
+    """Comments from inside the node go above it."""
     line_start = text.rfind("\n", 0, node.start) + 1
     before = text[line_start : node.start]
     indent = before[: len(before) - len(before.lstrip())]
     comments = re.findall(r"(?<=\s)#.*", text[node.start : node.end])  # no valid value holds `#`
-    moved = "".join(f"{indent}{comment}\n" for comment in comments)
-    return text[:line_start] + moved + before + mapping + text[node.end :]
+    if comments:
+        yield _Edit(line_start, line_start, "".join(f"{indent}{each}\n" for each in comments))
+    yield _Edit(node.start, node.end, new)
+
+
+def _expanded_aliases(text: str, node: Node, edits: list[_Edit]) -> Iterator[_Edit]:
+    """An alias of something that changes is written out, so that it keeps its value."""
+    if not node.anchored:
+        for child in node.children:
+            yield from _expanded_aliases(text, child, edits)
+    elif not any(edit.start <= node.start < edit.end for edit in edits):
+        start, end = node.anchored
+        if node.children and end == node.children[-1].end:  # a block grows at its last line's end
+            end = (text + "\n").index("\n", end) + 1
+        if any(start < edit.end and edit.start < end for edit in edits):
+            yield _Edit(node.start, node.end, _spelled(node))
+
+
+def _spelled(node: Node) -> str:
+    parts = list(map(_spelled, node.children))
+    if node.kind == "mapping":
+        return _in_braces(dict(zip(parts[::2], parts[1::2], strict=True)))
+    return f"[{', '.join(parts)}]" if node.kind == "list" else node.scalar or "null"
 
 
 def _append(text: str, shapes: Node, mappings: list[str]) -> str:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project
-from mxfp4_bundle.bundle.variants.document import unknown
 from mxfp4_bundle.bundle.variants.front_matter import read_variant
 from mxfp4_bundle.bundle.variants.templating import Templates
 from mxfp4_bundle.bundle.variants.variant import GENERIC, Choice, Rejection, Value, Variant, label

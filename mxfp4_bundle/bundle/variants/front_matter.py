@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from mxfp4_bundle.base.document import Node, parse_document, parse_literal
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project, read_text
-from mxfp4_bundle.bundle.variants.document import Node, parse_document, parse_literal
 from mxfp4_bundle.bundle.variants.templating import HELPERS, Expression, Templates
 from mxfp4_bundle.bundle.variants.variant import GENERIC, Condition, Param, Value, Variant
 

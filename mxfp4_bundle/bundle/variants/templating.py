@@ -3,8 +3,9 @@
 import functools
 import re
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,9 +24,12 @@ HELPERS: dict[str, Any] = {
     "min": min,
     "max": max,
 }
+MAX_RENDERED_CHARACTERS = 16_000_000
+MAX_LOOP_STEPS = 2_000_000  # calls and steps of `range`, in one rendering
 _OPERATORS = "; expressions are written as in Python, with `and`, `or`, `not` and `==`"
 # No file that we read holds a NUL, so one can frame a line's origin while a template renders.
 _ORIGIN = re.compile("\0([^\0]*):([0-9]+)\0")
+_steps = ContextVar("steps", default=0)
 
 
 class ArithmeticFault(InputError):
@@ -62,10 +66,11 @@ class Expression:
     def interpolate(self, values: Mapping[str, Any]) -> str:
         """Read the source as words with `{{ }}` in them."""
         with self._explained():
-            return " ".join(_compile_text(self.source).render(values).split())
+            return " ".join(_joined(_compile_text(self.source).generate(values)).split())
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        _steps.set(0)
         try:
             yield
         except Exception as error:  # whatever the author's expression raises
@@ -88,7 +93,7 @@ class Templates:
 
     def render(self, name: str, values: Mapping[str, Any]) -> str:
         with self._explained(name):
-            return self._plain.get_template(name).render(values)
+            return _joined(self._plain.get_template(name).generate(values))
 
     def render_lines(
         self, name: str, values: Mapping[str, Any], language: str, block: str | None = None
@@ -98,10 +103,10 @@ class Templates:
             template = self._traced[language].get_template(name)
             context = template.new_context(dict(values))
             try:
-                text = "".join(template.root_render_func(context))  # runs each top-level `set`
+                text = _joined(template.root_render_func(context))  # runs each top-level `set`
                 if block is not None:
                     text = (
-                        "".join(context.blocks[block][0](context))
+                        _joined(context.blocks[block][0](context))
                         if block in context.blocks
                         else ""
                     )
@@ -125,6 +130,7 @@ class Templates:
 
     @contextmanager
     def _explained(self, name: str) -> Iterator[None]:
+        _steps.set(0)
         try:
             yield
         except BundleError:
@@ -153,8 +159,44 @@ def _cpp_literal(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
+def _joined(parts: Iterable[str]) -> str:
+    kept, size = [], 0
+    for part in parts:
+        kept.append(part)
+        _limit_size(size := size + len(part))
+    return "".join(kept)
+
+
+def _limit_size(size: int) -> None:
+    if size > MAX_RENDERED_CHARACTERS:
+        raise ValueError(f"it makes more than the limit of {MAX_RENDERED_CHARACTERS:,} characters")
+
+
+class _Bounded(SandboxedEnvironment):
+    """A template that would never end, or would fill the memory, is refused."""
+
+    intercepted_binops = frozenset(["+", "*", "**"])
+    concat = staticmethod(_joined)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        sizes = [len(each) for each in (left, right) if isinstance(each, str | list | tuple)]
+        counts = [each for each in (left, right) if isinstance(each, int)]
+        if sizes:
+            _limit_size(sum(sizes) * max(counts if operator == "*" else [], default=1))
+        elif len(counts) == 2 and operator != "+":
+            _limit_size(100 * left.bit_length() * (right if operator == "**" else 1))
+        return super().call_binop(context, operator, left, right)
+
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = super().call(context, function, *args, **kwargs)
+        _steps.set(steps := _steps.get() + (len(result) if isinstance(result, range) else 1))
+        if steps > MAX_LOOP_STEPS:
+            raise ValueError(f"it takes more than the limit of {MAX_LOOP_STEPS:,} steps")
+        return result
+
+
 def _environment(**options: Any) -> SandboxedEnvironment:
-    environment = SandboxedEnvironment(
+    environment = _Bounded(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project
-from mxfp4_bundle.bundle.variants.document import unknown
 from mxfp4_bundle.bundle.variants.templating import ArithmeticFault, Expression, Line, Templates
 from mxfp4_bundle.problems.mxfp4.shape import MAX_TENSOR_BYTES, Shape
 

@@ -1,25 +1,24 @@
 """What the stand-in functions act on. It is global because aiter's signatures have no room."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
 import torch
 
 from mxfp4_bundle.fake_rocm.gpu import Gpu
-from mxfp4_bundle.fake_rocm.refusal import Refusal
 from mxfp4_bundle.fake_rocm.tensors import TensorMemory
 
 gpu: Gpu
 memory: TensorMemory
-refuse: Refusal
+refuse: Callable[[str], NoReturn]
 checkout: Path | None
 
 
-def bind(tensors: TensorMemory, refusal: Refusal, folder: Path | None) -> None:
+def bind(tensors: TensorMemory, folder: Path | None) -> None:
     global gpu, memory, refuse, checkout
-    gpu, memory, refuse, checkout = tensors.gpu, tensors, refusal, folder
+    gpu, memory, refuse, checkout = tensors.gpu, tensors, tensors.gpu.refuse, folder
 
 
 def refuse_missing(name: str) -> NoReturn:

@@ -48,7 +48,7 @@ class Folder:
     """Holds the parts of aiter that are modelled. A file that needs another part is refused."""
 
     def __init__(self, checkout: Path | None) -> None:
-        self._checkout = checkout
+        self._checkout, self._is_served = checkout, False
         self._writable = PURE_PYTHON if checkout else ()
         self._readable = list(self._writable)
 
@@ -66,8 +66,11 @@ class Folder:
         sys.addaudithook(functools.partial(self._guard_files, root))
         return root
 
-    def serve_runners_path(self) -> None:
+    def serve_runners_path_to(self, file: Path) -> None:
         """Make Python's file functions find the copy where the runner keeps aiter."""
+        if self._is_served or ON_THE_RUNNER.encode() not in file.read_bytes():
+            return  # other files keep the real `open`
+        self._is_served = True
         root = self.root
 
         def moved(path: Any) -> Any:

@@ -1,20 +1,19 @@
 """Stands in for HIP's host side: torch's extension builder, hipcc, hiprtc and the runtime."""
 
 import os
-from pathlib import Path
 
 from mxfp4_bundle.fake_rocm.gpu import Gpu
 
 
-def install(gpu: Gpu, submission: Path) -> None:
-    """Route this process's HIP builds and calls to `gpu`. Call before importing `submission`."""
+def install(gpu: Gpu) -> None:
+    """Route this process's HIP builds and calls to `gpu`."""
     # Imported here because the stand-in hipcc, a short-lived program, needs none of them.
     from mxfp4_bundle.fake_rocm.hip import extension, redirect
     from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
     from mxfp4_bundle.fake_rocm.hip.runtime import Runtime
 
     os.environ.pop("PYTORCH_ROCM_ARCH", None)  # the user's own, which the runner would not have
-    reporter = Reporter(gpu, submission)
+    reporter = Reporter(gpu)
     Runtime(gpu, reporter).attach()
     redirect.install(reporter)
     extension.install(reporter)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mxfp4_bundle.base.cache import cached, digest
-from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
 from mxfp4_bundle.fake_rocm.hip.flags import architectures
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
@@ -37,8 +37,12 @@ HIP_FLAGS = (
 _ROCM_SYMBOL = re.compile(r"undefined symbol: (hip|roc|hsa_|_ZNK?(2at|3c10)(4cuda|3hip))")
 
 
-class UnjudgedBuildError(UnjudgedError, RuntimeError):
-    """To the submission, the RuntimeError that torch raises for a failed build."""
+class BuildError(RuntimeError):
+    """What torch raises for a failed build, with the finding that has been reported for it."""
+
+    def __init__(self, message: str, finding: Finding) -> None:
+        super().__init__(message)
+        self.finding = finding
 
 
 def install(reporter: Reporter) -> None:
@@ -179,8 +183,8 @@ class ExtensionBuilder:
         try:
             yield
         except BuildFailure as failure:
-            message = f"Error building extension '{name}': {self._reporter.failed_build(failure)}"
-            raise (UnjudgedBuildError if failure.is_unjudged else RuntimeError)(message) from None
+            diagnostics, finding = self._reporter.failed_build(failure)
+            raise BuildError(f"Error building extension '{name}': {diagnostics}", finding) from None
 
 
 def hipified(suffix: str, text: str) -> str:

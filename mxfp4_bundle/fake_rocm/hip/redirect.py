@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +62,8 @@ def install(reporter: Reporter) -> None:
 
 def _redirect_programs(stand_in: Path, reporter: Reporter) -> None:
     # A file with no name leaves nothing behind, however this process ends.
-    descriptor = os.memfd_create("hipcc-failures")
-    failures = os.fdopen(descriptor, encoding="utf-8")
-    os.environ[hipcc.FAILURES_VARIABLE] = f"/proc/{os.getpid()}/fd/{descriptor}"
+    failures = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+    os.environ[hipcc.FAILURES_VARIABLE] = f"/proc/{os.getpid()}/fd/{failures.fileno()}"
     start, wait, system = subprocess.Popen.__init__, subprocess.Popen.wait, os.system
 
     def report_failures() -> None:

@@ -1,67 +1,61 @@
-"""Reports what goes wrong on the host side, at lines of the submission."""
+"""Reports what goes wrong on the host side, at lines of the user's Python."""
 
-import os
+import linecache
 import re
-import traceback
-from pathlib import Path
 
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.base.places import running_line, short_name, users_lines
 from mxfp4_bundle.codeobject.code_object import CodeObject
-from mxfp4_bundle.codeobject.source_map import Frame, SourceNames
+from mxfp4_bundle.codeobject.source_map import SOURCE_NAME, Frame, SourceNames
 from mxfp4_bundle.fake_rocm.gpu import Gpu
 from mxfp4_bundle.fake_rocm.hip.lines import LineMatcher
 from mxfp4_bundle.fake_rocm.hip.units import BuildFailure
-from mxfp4_bundle.toolchain.device import SOURCE_NAME
 
 MAX_DIAGNOSTICS = 6000  # characters
 
 
 class Reporter:
-    def __init__(self, gpu: Gpu, submission: Path) -> None:
+    def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._submission = submission.resolve()
-        self._name = submission.name
-        self._text = submission.read_text(encoding="utf-8", errors="replace")
 
     def report(self, kind: str, message: str) -> None:
-        self._gpu.report(kind, message, self._running_line())
+        self._gpu.report(kind, message, running_line())
 
-    def failed_build(self, failure: BuildFailure) -> str:
-        """Report it now, since many files swallow the error. Returns the diagnostics."""
-        names = self._source_names(failure.source, failure.name)
+    def failed_build(self, failure: BuildFailure) -> tuple[str, Finding]:
+        """Report it now, since many files swallow the error. Returns the diagnostics too."""
+        names = _source_names(failure.source, failure.name)
         place = re.compile(rf"(?:\./)?{re.escape(SOURCE_NAME)}:(\d+)")
         text = place.sub(lambda at: str(names(Frame(SOURCE_NAME, int(at[1])))), failure.diagnostics)
         first = re.search(r"^([^\s:]+:\d+)(?::\d+)?: (?:fatal )?error", text, re.M)
-        where = first[1] if first else self._running_line()
+        where = first[1] if first else running_line()
         # Warnings can fill pages before the first error.
-        summary = text[first.start() if first and not failure.is_unjudged else 0 :][
-            :MAX_DIAGNOSTICS
-        ]
+        start = first.start() if first and not failure.is_unjudged else 0
+        summary = text[start : start + MAX_DIAGNOSTICS]
         if failure.is_unjudged:
-            self._gpu.report("unsupported", summary, where)
+            finding = Finding("unsupported", summary, where=where)
         else:
-            self._gpu.report("crash", f"the build failed:\n{summary}", where, severity="warning")
-        return text
+            finding = Finding("crash", f"the build failed:\n{summary}", "warning", where)
+        self._gpu.report(finding.kind, finding.message, where, finding.severity)
+        return text, finding
 
     def name_lines(self, code: CodeObject, name: str = SOURCE_NAME) -> CodeObject:
-        """Make `code.frames` name the submission's lines, or else those of the file `name`."""
-        if (source := code.path.with_name(SOURCE_NAME)).is_file():
-            text = source.read_text(encoding="utf-8", errors="replace")
-            code.source_names = self._source_names(text, name)
+        """Make `code.frames` name lines of the user's Python, or else those of the file `name`."""
+        if code.source:
+            code.source_names = _source_names(code.source, name)
         return code
 
-    def _source_names(self, compiled: str, name: str) -> SourceNames:
-        matcher = LineMatcher(self._text, compiled)
 
-        def rename(frame: Frame) -> Frame:
-            if frame.file != SOURCE_NAME:
-                return frame
-            line = matcher.python_line(frame.line)
-            return Frame(self._name, line) if line else Frame(name, frame.line)
+def _source_names(compiled: str, name: str) -> SourceNames:
+    """The C++ is looked for in the Python files that are now running."""
+    files = dict.fromkeys(file for file, _ in users_lines())
+    matchers = {short_name(f): LineMatcher("".join(linecache.getlines(f)), compiled) for f in files}
 
-        return rename
+    def rename(frame: Frame) -> Frame:
+        if frame.file != SOURCE_NAME:
+            return frame
+        for file, matcher in matchers.items():
+            if line := matcher.python_line(frame.line):
+                return Frame(file, line, frame.text)
+        return frame._replace(file=name)
 
-    def _running_line(self) -> str:
-        for frame, line in traceback.walk_stack(None):
-            if os.path.realpath(frame.f_code.co_filename) == str(self._submission):
-                return f"{self._name}:{line}"
-        return ""
+    return rename

@@ -65,7 +65,7 @@ class RuntimeCompiler:
             unit.headers += _BUILT_IN_HEADERS
             code = unit.device_code()
         except BuildFailure as failure:
-            program.log = self._reporter.failed_build(failure).encode(errors="replace")
+            program.log = self._reporter.failed_build(failure)[0].encode(errors="replace")
             return _COMPILATION
         program.code = code.path.read_bytes() if unit.has_device_code else unit.note()
         for index, expression in enumerate(program.lowered):

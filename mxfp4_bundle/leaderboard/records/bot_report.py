@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from mxfp4_bundle.leaderboard.records.log import NUMBER, Log, microseconds
 from mxfp4_bundle.leaderboard.records.measurement import MAX_US, Measurement, device_name
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.mxfp4.shape import BOARD, TEST_SEEDS
+from mxfp4_bundle.problems.problem import Size
 
 # Emoji, the plus-minus sign and the mu may be lost or garbled, so a time is known by its place.
 _MARKS = r"[^A-Za-z0-9]{0,20}"
@@ -30,6 +31,10 @@ def read(lines: list[str], device: str, log: Log) -> None:
     for line in filter(None, lines):
         reader.read(line)
     reader.end_report()
+    # The output may be cut short, so where the tests are known, each must be there.
+    tests = TEST_SEEDS.keys() if log.board == BOARD else set()
+    if reader.passed_tests and reader.passed_tests >= tests and not log.failures:
+        log.passed.add("test")
 
 
 class _Reader:
@@ -37,10 +42,11 @@ class _Reader:
         self.log = log
         self.device, self.device_is_named = device, False
         self.mode = "benchmark"
-        self.shape: Shape | None = None  # whose lines these are
+        self.shape: Size | None = None  # whose lines these are
         self.has_mean = self.is_failed = False
         self.times: list[Measurement] = []
-        self.wrong: set[Shape] = set()
+        self.wrong: set[Size] = set()
+        self.passed_tests: set[Size] = set()
 
     def read(self, line: str) -> None:
         if title := _TITLE.search(line):
@@ -58,10 +64,13 @@ class _Reader:
             self.log.failures.append(failed[1].rstrip('"'))
         elif crash := _CRASH.search(line):
             self.log.failures.append(f"the program {crash[0].replace('*', '')}")
-        elif ".spec" not in line and re.search(r"\b[mnk] ?: ?\d", line, re.IGNORECASE):
+        elif ".spec" not in line and self.log.names_a_case(line):
             self._start_case(self.log.shape_in(line))
             if "❌" in line or "failed testing" in line:
                 self._fail()
+            elif "✅" in line and self.shape:  # a newer popcorn prints test rows with no heading
+                self.passed_tests.add(self.shape)
+                self.shape = None
         elif self.shape:
             self._read_detail(self.shape, line)
 
@@ -86,7 +95,7 @@ class _Reader:
         elif heading.startswith("Passed"):
             self.log.failures.append(heading.replace("Passed", "passed only"))
 
-    def _start_case(self, shape: Shape | None) -> None:
+    def _start_case(self, shape: Size | None) -> None:
         if self.shape and self.mode != "test" and not (self.has_mean or self.is_failed):
             self.log.notes.append(f"{self.shape} has no complete time")
         self.shape, self.has_mean, self.is_failed = shape, False, False
@@ -97,7 +106,7 @@ class _Reader:
         if self.shape:
             self.wrong.add(self.shape)
 
-    def _read_detail(self, shape: Shape, line: str) -> None:
+    def _read_detail(self, shape: Size, line: str) -> None:
         if self.is_failed or (not self.has_mean and _WRONG.search(line)):
             if not self.is_failed:
                 self._fail()

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Protocol
 
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.mxfp4.shape import BOARD, Shape
+from mxfp4_bundle.problems.problem import Params, Size
 
 LEADERBOARD_DEVICE = "MI355X"
 MAX_US = 1e12
@@ -32,7 +33,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Measurement:
-    shape: Shape | None  # None for the geometric mean of a whole file
+    shape: Size | None  # None for the geometric mean of a whole file
     mean_us: float
     err_us: float | None = None  # the standard error of the mean
     best_us: float | None = None
@@ -44,6 +45,11 @@ class Measurement:
     kernel: Kernel | None = None
     file_hash: str | None = None
     added: str | None = None  # set by the store
+    board: str = BOARD
+
+    @property
+    def is_ours(self) -> bool:
+        return self.board == BOARD and not isinstance(self.shape, Params)
 
     @property
     def is_gfx950(self) -> bool:
@@ -64,10 +70,14 @@ class Measurement:
 
     def to_json(self) -> dict[str, Any]:
         record = asdict(self)
-        return (record.pop("shape") or dict.fromkeys("mnk")) | record
+        del record["shape"], record["board"]
+        if self.is_ours:
+            return (self.shape.to_json() if self.shape else dict.fromkeys("mnk")) | record
+        size = self.shape.to_json() if self.shape else {"params": None}
+        return {"board": self.board} | size | record
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Measurement":
+    def from_json(cls, record: dict[str, Any], is_ours: bool = True) -> "Measurement":
         """Raises ValueError for a field that is missing or of the wrong kind."""
         for name, kinds in _KINDS.items():
             value = record.get(name)
@@ -77,7 +87,17 @@ class Measurement:
         if len(size) not in (0, 3) or not record["mean_us"]:
             raise ValueError("no shape or no time")
         values: dict[str, Any] = {each.name: record.get(each.name) for each in fields(cls)}
-        values["shape"] = Shape(*size) if size else None
+        values["shape"], values["board"] = Shape(*size) if size else None, BOARD
+        match record:
+            case {"board": str(board), "params": dict() | None as params} if not is_ours:
+                if any(
+                    type(value) not in (int, float, bool, str) for value in (params or {}).values()
+                ):
+                    raise ValueError("bad params")
+                values["shape"] = None if params is None else Params(tuple(params.items()))
+                values["board"] = board
+            case _ if not is_ours:
+                raise ValueError("no board")
         match values["kernel"]:
             case {"variant": str(variant), "params": dict(params), "id": str(identifier)}:
                 values["kernel"] = Kernel(variant, params, identifier)
@@ -106,7 +126,7 @@ def attribute(
 ) -> list[Measurement]:
     """Tie measurements to the text of the file that ran, and to the kernels that it declares."""
     file_hash = hashlib.sha256(text.encode()).hexdigest()[:12]
-    known: dict[Shape | None, Kernel] = {
+    known: dict[Size | None, Kernel] = {
         shape: Kernel(kernel.variant, dict(kernel.params), kernel.id)
         for shape, kernel in kernels.items()
     }
@@ -116,8 +136,8 @@ def attribute(
 
 
 def best(measurements: Iterable[Measurement]) -> list[Measurement]:
-    """The fastest for each shape and device. A secret run's score stands apart from public ones."""
+    """The fastest for each board, case and device. A secret run's score stands apart from public ones."""
     fastest: dict[tuple[object, ...], Measurement] = {}
     for each in sorted(measurements, key=lambda each: each.mean_us):
-        fastest.setdefault((each.shape, each.device, each.mode == "secret"), each)
+        fastest.setdefault((each.board, each.shape, each.device, each.mode == "secret"), each)
     return list(fastest.values())

@@ -12,6 +12,11 @@ from mxfp4_bundle.leaderboard.records.measurement import Measurement, device_nam
 _GEOMEAN = re.compile(rf"Geomean score \((public|secret)\) on (\S+): ({NUMBER}) ?s\b")
 _SHOWN = re.compile(rf"- (\w+) on (\S+): (passed|failed)(?: \(score: ({NUMBER})\))?(.*)")
 _ERROR = re.compile(r"Application error: (.*)")
+# A newer popcorn says no more than this of a leaderboard run that failed.
+_RUN_FAILED = re.compile(
+    r"failed secret validation|did not pass secret leaderboard validation"
+    r"|completed without a leaderboard score"
+)
 # Runs are read one by one, because the JSON around them may be cut off.
 _FLAT_OBJECT = re.compile(r"\{[^{}]{1,2000}\}")
 
@@ -40,7 +45,12 @@ def read(lines: list[str], device: str, log: Log) -> None:
                 device=device_name(run.device),
             )
             log.record(score)
-    log.errors += [error[1] for line in lines if (error := _ERROR.search(line))]
+    for line in lines:
+        error = _ERROR.search(line)
+        if _RUN_FAILED.search(line):
+            log.failures.append(error[1] if error else line)
+        elif error:
+            log.errors.append(error[1])
 
 
 def _runs(lines: list[str], device: str) -> Iterator[_Run]:

@@ -16,7 +16,8 @@ from mxfp4_bundle.leaderboard.records.measurement import Measurement
 from mxfp4_bundle.leaderboard.records.text import read_leniently
 
 DEFAULT_PATH = Path("results.jsonl")
-FORMAT = 1
+# A reader of the first format would take another board's time for a score of ours.
+OUR_FORMAT, OTHER_BOARDS_FORMAT = 1, 2
 MAX_STORE_BYTES = 64_000_000
 
 Warn = Callable[[str], None]
@@ -46,7 +47,9 @@ def add(path: Path, measurements: Iterable[Measurement], warn: Warn = lambda mes
                 continue
             index, merged = next(iter(merges.items()), (len(lines), new))
             if not merges:
-                lines.append(json.dumps({"format": FORMAT}))
+                lines.append(
+                    json.dumps({"format": OUR_FORMAT if new.is_ours else OTHER_BOARDS_FORMAT})
+                )
                 by_mean[new.mean_us].append(index)
             lines[index] = json.dumps(json.loads(lines[index]) | merged.to_json())
             stored[index] = merged
@@ -76,10 +79,10 @@ def _measurements(path: Path, lines: list[str], warn: Warn) -> dict[int, Measure
 def _parse(line: str) -> Measurement:
     with contextlib.suppress(ValueError, RecursionError):
         match json.loads(line):
-            case {"format": int(version)} if version > FORMAT:
+            case {"format": int(version)} if version > OTHER_BOARDS_FORMAT:
                 raise InputError(f"format {version} needs a newer mxfp4-bundle")
-            case {"format": int(version)} as record if version == FORMAT:
-                return Measurement.from_json(record)
+            case {"format": int(version)} as record if version >= OUR_FORMAT:
+                return Measurement.from_json(record, is_ours=version == OUR_FORMAT)
     raise InputError("damaged")
 
 

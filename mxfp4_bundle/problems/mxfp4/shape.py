@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.numbers import round_up
+
+BOARD = "amd-mxfp4-mm"
 
 # Kernels address every tensor with signed 32-bit byte offsets.
 MAX_TENSOR_BYTES = 2**31 - 1
@@ -34,6 +37,9 @@ class Shape:
 
     def __str__(self) -> str:
         return f"{self.m}x{self.n}x{self.k}"
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
     @classmethod
     def parse(cls, text: str) -> "Shape":

@@ -1,4 +1,4 @@
-"""A task that starts programs, one of them in a session of its own, and never ends."""
+"""A server that starts programs, one of them in a session of its own, and then never answers."""
 
 import os
 import subprocess
@@ -6,11 +6,22 @@ import time
 
 import psutil
 
+from mxfp4_bundle.base.scratch import compiling
 
-def run(megabytes):
+
+def serve():
     for leaves in (False, True):
         subprocess.Popen(["sleep", "100"], start_new_session=leaves)
-    yield os.environ["HOME"], os.getpid(), *(child.pid for child in psutil.Process().children())
-    hoard = b"x" * (megabytes << 20)
-    time.sleep(100)
-    yield len(hoard)
+
+    def answer(question):
+        if question == "who":
+            children = psutil.Process().children()
+            return os.environ["HOME"], os.getpid(), *(child.pid for child in children)
+        if question == "compile":
+            with compiling():
+                return time.sleep(2)
+        hoard = b"x" * (question << 20)
+        time.sleep(100)
+        return len(hoard)
+
+    return answer

@@ -20,7 +20,7 @@ def _quant_mxfp4(x: torch.Tensor, shuffle: bool = True) -> tuple[torch.Tensor, t
 
 
 def generate_input(m: int, n: int, k: int, seed: int) -> tuple[torch.Tensor, ...]:
-    return arithmetic.Problem.generate(Shape(m, n, k), seed, "cuda").arguments
+    return arithmetic.Operands.generate(Shape(m, n, k), seed, "cuda").arguments
 
 
 def ref_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:

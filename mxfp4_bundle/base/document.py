@@ -1,4 +1,4 @@
-"""YAML as a tree of located text, for shapes.yaml and the variants' front matter.
+"""YAML as a tree of located text, for shapes.yaml, task.yml and variants' front matter.
 
 Scalars stay text until the reader says what it wants, so `4` and `"4"` are alike and no tag runs.
 """
@@ -46,6 +46,7 @@ class Node:
     scalar: str = ""
     children: tuple["Node", ...] = ()  # a mapping's keys and values alternate
     size: int = 1
+    anchored: tuple[int, int] | None = None  # for an alias, the start and end of what it repeats
 
     @property
     def where(self) -> str:
@@ -185,7 +186,9 @@ class _Composer:
             raise place.error(f"more than the limit of {MAX_ALIASES} aliases")
         if anchor not in self.anchors:
             raise place.error(f"the alias *{anchor[:60]} has no complete anchor before it")
-        node = replace(self.anchors[anchor], line=place.line, start=place.start, end=place.end)
+        node = self.anchors[anchor]
+        span = node.start, node.end
+        node = replace(node, line=place.line, start=place.start, end=place.end, anchored=span)
         self.count(node)
         return node
 

@@ -1,0 +1,67 @@
+"""What `verify`, `profile` and `bench` need from the place where a file runs."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mxfp4_bundle.backends.submission import import_file
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.fake_rocm.activity import Activity
+from mxfp4_bundle.problems.problem import Entry, Problem
+from mxfp4_bundle.problems.trial import Role, Trial, storage_bytes, tensors_of, with_tensors
+
+
+class Backend(ABC):
+    """There can be only one in a process."""
+
+    name: str
+    torch_device: str
+    has_real_gfx950 = False
+    is_spoiled = False  # by a fault, so that the next case needs a new process
+
+    @abstractmethod
+    def watch(self, action: Callable[[], Any]) -> Activity:
+        """Run some of the file's code, and wait for the GPU. Its faults become findings."""
+
+    @abstractmethod
+    def referencing(self) -> contextlib.AbstractContextManager[None]: ...
+
+    def load(self, path: Path, problem: Problem) -> Activity:
+        """Import the file. The result is its entry point, or None if the import failed."""
+        return self.watch(lambda: problem.entry_of(import_file(path)))
+
+    def call(self, entry: Entry, inputs: Any, schedule: int = 0) -> Activity:
+        """`schedule` seeds the order of the workgroups, where that can be chosen."""
+        return self.watch(lambda: entry(inputs))
+
+    def upload(self, trial: Trial) -> Any:
+        """The trial's inputs, at new addresses."""
+        inputs = trial.inputs()
+        pairs = zip(tensors_of(inputs), trial.roles(inputs), strict=True)
+        return with_tensors(inputs, (self.copy_of(values, role) for values, role in pairs))
+
+    @abstractmethod
+    def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor: ...
+
+    def overwrite(self, tensor: torch.Tensor, values: torch.Tensor, role: Role) -> None:
+        storage_bytes(tensor).copy_(storage_bytes(values))
+
+    @abstractmethod
+    def is_on_gpu(self, tensor: torch.Tensor) -> bool: ...
+
+    def undefined(self, tensor: torch.Tensor) -> torch.Tensor | None:
+        """Which elements have undefined bits, if any are known to."""
+        return None
+
+    def explain_undefined(self, element: torch.Tensor) -> Finding | None:
+        """The load behind them; None if simply nothing has written the element."""
+        return None
+
+    @contextlib.contextmanager
+    def poisoned_with(self, byte: int) -> Iterator[None]:
+        """Within this, undefined memory holds another byte, where that can be chosen."""
+        yield

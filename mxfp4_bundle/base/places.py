@@ -1,0 +1,48 @@
+"""Which of the files on Python's stack are the user's, and what findings call them."""
+
+import functools
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = str(Path(__file__).parents[1])
+_LIBRARIES = {_PACKAGE, sysconfig.get_path("stdlib")}
+_USERS: set[str] = set()
+
+
+def count_as_library(folder: Path) -> None:
+    _LIBRARIES.add(str(folder))
+    is_users.cache_clear()
+
+
+def count_as_users(file: Path) -> None:
+    """Wherever it lies."""
+    _USERS.add(str(file))
+    is_users.cache_clear()
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    is_library = "-packages/" in file or any(file.startswith(f"{each}/") for each in _LIBRARIES)
+    return file in _USERS or not (is_library or file.startswith("<"))
+
+
+def short_name(file: str) -> str:
+    """From the working folder if the file is the user's and lies in it, else the bare name."""
+    path = os.path.relpath(file) if os.path.isabs(file) else file
+    return path if is_users(file) and not path.startswith("..") else os.path.basename(file)
+
+
+def users_lines(frames: Iterable[tuple[FrameType, int]] | None = None) -> list[tuple[str, int]]:
+    """The file and line of each of the user's frames; by default on the stack, innermost first."""
+    lines = (
+        (frame.f_code.co_filename, line) for frame, line in frames or traceback.walk_stack(None)
+    )
+    return [(file, line) for file, line in lines if is_users(file)]
+
+
+def running_line() -> str:
+    return next((f"{short_name(file)}:{line}" for file, line in users_lines()), "")

@@ -1,0 +1,115 @@
+"""A problem and its cases. Nothing here needs torch, so the parent process can use it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.problems.mxfp4.shape import Shape
+
+if TYPE_CHECKING:
+    from mxfp4_bundle.problems.trial import Trial
+
+Entry = Callable[[Any], Any]
+Value = int | float | bool | str
+
+
+@dataclass(frozen=True)
+class Params:
+    """What a problem folder has in place of a shape."""
+
+    items: tuple[tuple[str, Value], ...]
+
+    def __eq__(self, other: object) -> bool:
+        """Logs list the keys in another order than task.yml does."""
+        return isinstance(other, Params) and dict(self.items) == dict(other.items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.items))
+
+    def __str__(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in self.items) or "-"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"params": dict(self.items)}
+
+
+Size = Shape | Params
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: Size
+    seed: int
+
+    def __str__(self) -> str:
+        return str(self.shape)
+
+
+class Work(NamedTuple):
+    """The least that a case takes."""
+
+    bytes: int
+    flops: int
+
+
+class Site(Hashable, Protocol):
+    """What a problem needs from a backend, in order to make inputs and run its reference."""
+
+    torch_device: str  # where plain torch should compute
+    has_real_gfx950: bool
+
+    def referencing(self) -> AbstractContextManager[None]:
+        """Within this, code sees a GPU, and what it does there is not the file's doing."""
+
+
+class Problem(ABC):
+    """It is sent to the child process, which alone calls `prepare` and the methods after it."""
+
+    board: str
+    is_one_product = False  # if so, a file that lets torch multiply has left its whole job undone
+
+    @property
+    @abstractmethod
+    def tests(self) -> list[Case]:
+        """The cases that must be right."""
+
+    @property
+    @abstractmethod
+    def benchmarks(self) -> list[Case]:
+        """The cases whose time counts."""
+
+    @abstractmethod
+    def cases(self, named: Iterable[Any]) -> list[Case]:
+        """The cases that a caller names, each once."""
+
+    def work(self, case: Case) -> Work | None:
+        return None
+
+    def doubt_about(self, file: Path) -> Finding | None:
+        """Why a failure would prove nothing about this file, if so."""
+        return None
+
+    @abstractmethod
+    def prepare(self, site: Site) -> None:
+        """Put the runner's modules where a file can import them."""
+
+    def entry_of(self, module: ModuleType) -> Entry:
+        if not hasattr(module, "custom_kernel"):
+            raise AttributeError("the file defines no custom_kernel")
+        return module.custom_kernel
+
+    @abstractmethod
+    def reference_entry(self, site: Site) -> Entry:
+        """The problem's own solution."""
+
+    @abstractmethod
+    def trial(self, case: Case, site: Site) -> "Trial": ...
+
+    def timing_trial(self, case: Case, site: Site) -> "Trial":
+        """One whose result nobody will look at."""
+        return self.trial(case, site)
