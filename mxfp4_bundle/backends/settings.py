@@ -35,4 +35,5 @@ def prepare_emulator(settings: Settings) -> str:
     """Build the emulator, outside any child's limits. Returns what runs will have run on."""
     native.build()
     unchecked = "" if settings.checks else "; races, waits, hazards and undefined bits not judged"
-    return f"gfx950 emulator on the CPU, no GPU{unchecked}; HIP compiled by {find_compiler().generator}"
+    generator = find_compiler().generator
+    return f"gfx950 emulator on the CPU, no GPU{unchecked}; HIP compiled by {generator}"

@@ -137,7 +137,7 @@ class _Composer:
     def __init__(self, text: str, file: str, first_line: int) -> None:
         spaced = text.replace("\u00a0", " ")  # pasted from a web page; it looks like a space
         self.events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(spaced)
-        self.file, self.first_line = file, first_line
+        self.text, self.file, self.first_line = text, file, first_line
         self.anchors: dict[str, Node] = {}
         self.aliases = self.nodes = 0
 
@@ -169,9 +169,18 @@ class _Composer:
     def collection(self, start: events.CollectionStartEvent, node: Node, depth: int) -> Node:
         if depth >= MAX_DEPTH:
             raise node.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
-        children = []
+        children: list[Node] = []
         while isinstance(event := next(self.events), events.NodeEvent):
-            children.append(self.node(event, depth + 1))
+            child = self.node(event, depth + 1)
+            if (
+                child.start == child.end
+                and children
+                and isinstance(start, events.MappingStartEvent)
+            ):
+                # The parser puts a missing value at the next token, which may be lines away.
+                colon = self.text.find(":", children[-1].end, child.start) + 1
+                child = replace(child, start=colon, end=colon) if colon else child
+            children.append(child)
         return replace(
             node,
             kind="list" if isinstance(start, events.SequenceStartEvent) else "mapping",

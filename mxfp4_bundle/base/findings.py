@@ -55,10 +55,12 @@ class Acceptance:
     def covers(self, finding: Finding) -> bool:
         other = (finding.related or "").partition(": ")[0]
         places = (finding.where, *finding.called_from, other)
-        return finding.kind == self.kind and any(
-            f"/{place}".endswith(f"/{self.where}") or self.where.endswith(f"/{place}")
-            for place in places
-        )
+        return finding.kind == self.kind and any(is_same_place(p, self.where) for p in places)
+
+
+def is_same_place(one: str, other: str) -> bool:
+    """Two spellings of FILE:LINE, of which either may have more of the path."""
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
 
 
 def comment_accepts(kind: str, lines: Iterable[str]) -> bool:

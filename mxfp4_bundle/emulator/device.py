@@ -1,22 +1,27 @@
 """One emulated GPU: its memory, its loaded code, and launches on it."""
 
+import bisect
+import contextlib
 import ctypes
+import os
+import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base import hardware, progress
 from mxfp4_bundle.base.findings import Finding, comment_accepts
 from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.codeobject.source_map import Frame
 from mxfp4_bundle.emulator import native
+from mxfp4_bundle.emulator.breakpoints import Breakpoint
 from mxfp4_bundle.emulator.dispatch import Launch
-from mxfp4_bundle.emulator.memory import POISON, Allocation
+from mxfp4_bundle.emulator.memory import POISON, Allocation, Footprint
 from mxfp4_bundle.emulator.printf import formatted
 from mxfp4_bundle.emulator.trace import EVENT, INSTRUCTION, Trace
 
@@ -43,13 +48,17 @@ class Run:
     junk_branches: list[Finding] = field(default_factory=list)
     printed: list[str] = field(default_factory=list)  # the first calls of printf, lane by lane
     print_count: int = 0
+    footprints: list[Footprint] = field(default_factory=list)
+    shown: str = ""  # at the breakpoint
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Module:
     image: Allocation
     program: int
     instructions: np.ndarray
+    first_image: bytes
+    is_exposed: bool = False  # the host has the address of one of its variables
 
 
 class Device:
@@ -61,6 +70,10 @@ class Device:
         self._stall_limit = stall_limit
         self._poison = POISON
         self.schedule = 0  # the seed of the order in which waves run; see core/machine/schedule.hpp
+        self.threads = len(os.sched_getaffinity(0))
+        self.records_footprints = False
+        self.breakpoint: Breakpoint | None = None
+        self._starts: list[int] = []  # of the allocations, in order
         self._freed: deque[Allocation] = deque()
         self._allocations: dict[int, Allocation] = {}
         self._modules: dict[CodeObject, _Module] = {}
@@ -73,6 +86,7 @@ class Device:
         """Zeros if `defined`, else poison. A kernel that writes to an input is reported."""
         allocation = Allocation(size, name, defined, self._poison)
         self._allocations[allocation.address] = allocation
+        bisect.insort(self._starts, allocation.address)
         undefined = None if defined and is_input else allocation.undefined.ctypes.data
         self._core.device_map(
             self._handle, allocation.address, size, undefined, name.encode(), is_input
@@ -90,7 +104,18 @@ class Device:
             allocation.discard()
             self._freed.append(allocation)
             if len(self._freed) > _QUARANTINE:
-                self._core.device_unmap(self._handle, self._freed.popleft().address)
+                oldest = self._freed.popleft().address
+                self._core.device_unmap(self._handle, oldest)
+                self._starts.remove(oldest)
+
+    def forget(self) -> None:
+        """Drops all that refers to past launches, and the code that has no state of its own."""
+        self._core.device_forget(self._handle)
+        self._launches.clear()
+        for code, module in list(self._modules.items()):
+            if not module.is_exposed and module.image.data.tobytes() == module.first_image:
+                del self._modules[code]
+                self.free(module.image)
 
     def set_poison(self, byte: int) -> None:
         """Changes what undefined memory holds, now and in later allocations and launches."""
@@ -102,12 +127,15 @@ class Device:
     def allocation_at(self, address: int) -> Allocation | None:
         if address in self._allocations:
             return self._allocations[address]
-        # A copy, because the garbage collector may free a tensor during the search.
-        allocations = list(self._allocations.values())
-        return next((a for a in allocations if 0 <= address - a.address < a.size), None)
+        # As a slice, because the garbage collector may free a tensor at any step.
+        index = bisect.bisect(self._starts, address)
+        found = next(map(self._allocations.get, self._starts[max(index - 1, 0) : index]), None)
+        return found if found and 0 <= address - found.address < found.size else None
 
     def symbol_address(self, code: CodeObject, name: str) -> int:
-        return self._load(code).image.address + code.symbols[name][0]
+        module = self._load(code)
+        module.is_exposed = True
+        return module.image.address + code.symbols[name][0]
 
     def run(
         self, launch: Launch, checks: bool = True, trace: bool = False, sample: Sample | None = None
@@ -128,6 +156,10 @@ class Device:
             launch.workgroups_per_cu * hardware.COMPUTE_UNITS,
             self._stall_limit,
             poison=self._poison,
+            threads=self.threads,
+            checks=checks,
+            traces=trace,
+            records_footprints=self.records_footprints,
         )
         if sample:
             dispatch.sample = (ctypes.c_uint32 * len(sample.workgroups))(*sample.workgroups)
@@ -136,13 +168,19 @@ class Device:
             dispatch.skip_arithmetic = True
         else:
             dispatch.schedule = self.schedule
+        if self.breakpoint and (addresses := self.breakpoint.addresses_in(launch)):
+            dispatch.breakpoint = native.Breakpoint(
+                (ctypes.c_uint32 * len(addresses))(*addresses),
+                len(addresses),
+                self.breakpoint.workgroup_in(launch),
+                self.breakpoint.wave,
+            )
         self._launches.append(launch)
         number = len(self._launches) - 1
-        executed, findings = self._collect(
-            lambda sink: self._core.device_launch(
-                self._handle, dispatch, number, checks, trace, sink
+        with self._telling_progress(launch):
+            executed, findings = self._collect(
+                lambda sink: self._core.device_launch(self._handle, dispatch, number, sink)
             )
-        )
         if executed == native.OUT_OF_MEMORY:
             raise MemoryError(f"to emulate {launch.kernel.display_name}")
         return Run(
@@ -153,6 +191,8 @@ class Device:
             self._core.device_products(self._handle),
             [replace(f, kind="uninitialized") for f in findings if f.kind == "junk-branch"],
             *self._printed(),
+            self._footprints() if self.records_footprints else [],
+            self._shown(launch) if dispatch.breakpoint.count else "",
         )
 
     def explain_junk(self, address: int) -> Finding | None:
@@ -184,10 +224,12 @@ class Device:
                 image.data[offset : offset + 8].view(np.uint64)[0] = image.address + target
             listing = "\n".join(f"{address} {size} {text}" for address, size, text in code.listing)
             program = self._core.program_create(image.address, listing.encode())
-            weakref.finalize(self, self._core.program_destroy, program).atexit = False
             instructions = np.empty(len(code.listing) + 1, INSTRUCTION)
             self._core.program_describe(program, instructions.ctypes.data)
-            self._modules[code] = _Module(image, program, instructions)
+            module = self._modules[code] = _Module(
+                image, program, instructions, image.data.tobytes()
+            )
+            weakref.finalize(module, self._core.program_destroy, program).atexit = False
         return self._modules[code]
 
     def _printed(self) -> tuple[list[str], int]:
@@ -197,6 +239,44 @@ class Device:
         )
         count = self._core.device_take_messages(self._handle, sink)
         return list(map(formatted, messages)), count
+
+    def _footprints(self) -> list[Footprint]:
+        found = []
+
+        def take(address: int, first: int, end: int, uses: int) -> None:
+            if (allocation := self._allocations.get(address)) and allocation not in self._arguments:
+                copy = np.frombuffer(ctypes.string_at(uses, end - first), np.uint8)
+                found.append(Footprint(allocation, first, copy))
+
+        self._core.device_take_footprints(self._handle, native.FootprintSink(take))
+        return found
+
+    def _shown(self, launch: Launch) -> str:
+        snapshots: list[list[int]] = []
+        sink = native.MessageSink(
+            lambda words, count: snapshots.append((ctypes.c_uint64 * count).from_address(words)[:])
+        )
+        self._core.device_take_snapshots(self._handle, sink)
+        return self.breakpoint.describe(launch, snapshots) if self.breakpoint and snapshots else ""
+
+    @contextlib.contextmanager
+    def _telling_progress(self, launch: Launch) -> Iterator[None]:
+        has_ended = threading.Event()
+
+        def tell() -> None:
+            while not has_ended.wait(1):
+                count = f"{self._core.device_progress(self._handle):,} of {launch.workgroups:,}"
+                progress.tell(f"{launch.kernel.display_name[:40]}: {count} workgroups")
+
+        teller = threading.Thread(target=tell, daemon=True)
+        with contextlib.suppress(RuntimeError):  # there may be no room for a thread
+            teller.start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            if teller.ident:
+                teller.join()
 
     def _trace(self, module: _Module) -> Trace:
         fields = (ctypes.c_uint64 * 4)()

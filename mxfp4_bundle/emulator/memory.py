@@ -1,11 +1,13 @@
 """Device memory. It is host memory, so torch and host code can use the same addresses."""
 
 import mmap
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 POISON = 0xFF  # a NaN as bf16, fp32 and E8M0
+READ, WRITTEN, UPDATED = 1, 2, 4  # the last by an atomic
 # Untouched address space on both sides, so that a stray access never lands in a neighbour.
 _GUARD_BYTES = 1 << 28
 _MAP_NORESERVE = 0x4000
@@ -30,3 +32,11 @@ class Allocation:
     def discard(self) -> None:
         """Gives the memory back, and keeps the addresses from being used again."""
         self._pages.madvise(mmap.MADV_DONTNEED)
+
+
+class Footprint(NamedTuple):
+    """The bytes of an allocation that something used."""
+
+    allocation: Allocation
+    first: int
+    uses: NDArray[np.uint8]  # from `first` on: READ, WRITTEN and UPDATED, or 0

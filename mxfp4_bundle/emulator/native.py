@@ -14,7 +14,17 @@ _FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwra
 
 FindingSink = ctypes.CFUNCTYPE(None, c_char_p, c_char_p, POINTER(c_int64))
 MessageSink = ctypes.CFUNCTYPE(None, c_void_p, c_uint64)
+FootprintSink = ctypes.CFUNCTYPE(None, c_uint64, c_uint64, c_uint64, c_void_p)
 OUT_OF_MEMORY = -(2**63)
+
+
+class Breakpoint(ctypes.Structure):
+    _fields_ = (
+        ("addresses", POINTER(c_uint32)),
+        ("count", c_uint32),
+        ("workgroup", c_uint32),
+        ("wave", c_uint32),
+    )
 
 
 class Dispatch(ctypes.Structure):
@@ -34,6 +44,11 @@ class Dispatch(ctypes.Structure):
         ("skip_arithmetic", c_uint32),
         ("poison", c_uint32),
         ("schedule", c_uint64),
+        ("threads", c_uint32),
+        ("checks", c_uint32),
+        ("traces", c_uint32),
+        ("records_footprints", c_uint32),
+        ("breakpoint", Breakpoint),
     )
 
 
@@ -44,7 +59,11 @@ _SIGNATURES = {
     "device_free": (None, c_void_p, c_uint64),
     "device_unmap": (None, c_void_p, c_uint64),
     "device_explain_junk": (None, c_void_p, c_uint64, FindingSink),
-    "device_launch": (c_int64, c_void_p, POINTER(Dispatch), c_uint32, c_bool, c_bool, FindingSink),
+    "device_launch": (c_int64, c_void_p, POINTER(Dispatch), c_uint32, FindingSink),
+    "device_forget": (None, c_void_p),
+    "device_progress": (c_uint64, c_void_p),
+    "device_take_footprints": (None, c_void_p, FootprintSink),
+    "device_take_snapshots": (None, c_void_p, MessageSink),
     "device_open_hostcall": (c_uint64, c_void_p),
     "device_take_messages": (c_uint64, c_void_p, MessageSink),
     "device_products": (c_uint64, c_void_p),

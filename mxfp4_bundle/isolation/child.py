@@ -5,9 +5,11 @@ import gc
 import os
 import pkgutil
 import shutil
+import signal
 import sys
 import traceback
 from multiprocessing.connection import Connection
+from typing import Any
 
 from mxfp4_bundle.base import progress, scratch
 from mxfp4_bundle.base.errors import BundleError, UnjudgedError
@@ -31,6 +33,14 @@ def _die_with_parent(pipe: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
 
+def _exchange(parent: Connection, answer: Any) -> Any:
+    try:
+        parent.send(answer)
+        return parent.recv()
+    except (EOFError, ConnectionError):
+        signal.pause()  # if this ended now, the watcher could not find the programs that it started
+
+
 def main() -> None:
     pipe = int(sys.argv.pop())
     os.set_inheritable(pipe, False)
@@ -42,9 +52,9 @@ def main() -> None:
     try:
         server, arguments = parent.recv()
         answer = pkgutil.resolve_name(server)(*arguments)
-        parent.send(None)
+        question = _exchange(parent, None)
         while True:
-            parent.send(answer(parent.recv()))
+            question = _exchange(parent, answer(question))
     except BundleError as error:
         parent.send(error)
     except Exception as error:

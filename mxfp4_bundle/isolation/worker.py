@@ -79,19 +79,22 @@ class Worker:
         return answer
 
     def answers(
-        self, questions: Iterable[Question], failed: Callable[[Question, Finding], Answer]
+        self,
+        questions: Iterable[Question],
+        failed: Callable[[Question, Finding], Answer],
+        stops_at_hang: bool = True,
     ) -> Iterator[Answer]:
         """An answer, which has `findings`, for each question. `failed` makes one of a finding."""
         excuse = None
         for question in questions:
             try:
-                answer = failed(question, excuse) if excuse else self.ask(question)
+                answer: Any = failed(question, excuse) if excuse else self.ask(question)
             except ChildLostError as lost:
                 answer = failed(question, lost.finding)
             except UnjudgedError as error:
                 answer = failed(question, excuse := Finding("unsupported", str(error)))
             # Each hang costs a whole limit, and one is enough to fail the file.
-            if any(finding.kind == "hang" for finding in answer.findings):
+            if stops_at_hang and any(finding.kind == "hang" for finding in answer.findings):
                 excuse = Finding("unsupported", f"not run, because {question} hung")
             yield answer
 
@@ -155,6 +158,7 @@ def _environment(folder: str) -> dict[str, str]:
     """A scratch home, because submissions write files and clear caches when imported."""
     return os.environ | {
         "OMP_WAIT_POLICY": "passive",  # or torch's idle threads spin, on cores that others need
+        "OPENBLAS_NUM_THREADS": "1",  # numpy's spin too, and have nothing to do
         "HOME": folder,
         "TMPDIR": folder,
         scratch.VARIABLE: folder,

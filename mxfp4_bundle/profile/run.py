@@ -71,7 +71,9 @@ def profile_cases(
     with Profiler(problem, cases, settings, in_detail=True) as profiler:
         profiles = [
             replace(each, findings=[doubt]) if doubt and each.findings else each
-            for each in profiler.answers((Question(path, case) for case in cases), failed)
+            for each in profiler.answers(
+                (Question(path, case) for case in cases), failed, stops_at_hang=False
+            )
         ]
     works = map(problem.work, cases)
     profiles = [replace(each, work=work) for each, work in zip(profiles, works, strict=True)]

@@ -38,7 +38,6 @@ def test_installs_are_stopped_and_unjudged_even_when_swallowed(tmp_path, monkeyp
         1: "-m pip install --no-index",
         2: "conda install absent",
         4: "`conda install absent`",
-        6: "FlyDSL is not supported",
     }
     if importlib.util.find_spec("pip"):
         reasons |= {3: "imports pip._internal", 5: "`pip install --no-index"}

@@ -50,7 +50,8 @@ def record(project, path, min_m=None, name="staged"):
         ),
         (
             "shapes:\n- shape: 4x64x896\n  variant: x\n  params:\n    a: 1  # why\n    b: 2\n",
-            "shapes:\n- shape: 4x64x896\n  variant: staged\n  params:\n    # why\n    flip: false\n",
+            "shapes:\n- shape: 4x64x896\n  variant: staged\n  params:\n"
+            "    # why\n    flip: false\n",
         ),
         (
             "shapes:\n- {m: 4, n: &n 64, k: 896}\n- {m: 8, n: *n, k: 64}\n",

@@ -30,7 +30,7 @@ def test_doctor_reports_what_is_here(tmp_path, monkeypatch):
     checks = {check["name"]: check for check in json.loads(done.stdout)["checks"]}
     assert done.exit_code == 0 and checks["compiler"]["detail"].startswith("clang 2")
     assert checks["popcorn"]["detail"] == str(tmp_path / "popcorn-cli")
-    assert checks["cache"]["detail"] == f"{tmp_path}, 3 MB"
+    assert checks["cache"]["detail"] == f"{tmp_path}, 3 MB of 5,000"
     assert not checks["disassembler"]["found"] and "'absent'" in checks["disassembler"]["detail"]
 
 

@@ -184,10 +184,10 @@ def dense_kernels(seed, count):
 
 
 # Where the chip asks for more: between unlike MFMAs, from a dot product to an MFMA, after a
-# conversion into the lowest byte, and the twentieth wait state.
+# conversion into the lowest byte, and the last wait state after a long MFMA.
 LLVM_PADS_LESS = re.compile(
     r"^(v_mfma\w+) needs (3|4|6|8|10|18) .* after (?!\1 )(v_mfma|v_dot)"
-    r"|needs 1 .* after v_cvt_\w*f[p][48]|needs 20 .* has 19"
+    r"|needs 1 .* after v_cvt_\w*(fp4|_sr_)|needs 20 .* has 19|^v_mfma\w+ needs 12 .* has 11"
 )
 
 

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 from emulator import formats
-from emulator.rig import run_clean
+from emulator.rig import launch
 
 from mxfp4_bundle.toolchain.binaries import load_binary
 
@@ -57,7 +57,9 @@ def run(function, types, arrays, **constants):
         "block": (64 * compiled.metadata.num_warps, 1, 1),
         "shared": compiled.metadata.shared,
     }
-    run_clean(code, compiled.name, *arrays, struct.pack("<2Q", 0, 0), **geometry)
+    findings = launch(code, compiled.name, *arrays, struct.pack("<2Q", 0, 0), **geometry)
+    # LLVM looks back 19 wait states, and the longest MFMA needs 20.
+    assert all("needs 20 wait states" in finding.message for finding in findings), findings
     return {instruction.text.split()[0] for instruction in code.listing}
 
 

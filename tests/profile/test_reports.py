@@ -9,7 +9,9 @@ from html.parser import HTMLParser
 import pytest
 
 from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape
+from mxfp4_bundle.problems.problem import Case
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
 from mxfp4_bundle.profile.results import LineCost
 from mxfp4_bundle.report import charts
@@ -50,6 +52,7 @@ def profile(*times, file="ours.py", shapes=SHAPES):
         CaseProfile(shape, us, [LAUNCH]) if us else CaseProfile(shape, None, findings=failure)
         for shape, us in zip(shapes, times, strict=False)
     ]
+    cases = [replace(case, work=Gemm().work(Case(case.shape, 0))) for case in cases]
     return Profile(file, "the emulator", cases)
 
 

@@ -51,7 +51,7 @@ def test_the_whole_log_completes_a_cut_off_one(store):
 
 def test_lines_that_cannot_be_used_are_kept_and_reported(store):
     good = {"format": 1, **TIME.to_json(), "comment": "mine"}
-    changes = [{"format": 2}, {"mean_us": "5"}, {"mean_us": float("nan")}, {"n": 65}, {"kernel": 3}]
+    changes = [{"format": 3}, {"mean_us": "5"}, {"mean_us": float("nan")}, {"n": 65}, {"kernel": 3}]
     odd = [*(json.dumps(good | change) for change in changes), "[" * 99999, '{"format": 1, "m']
     store.write_text("\n".join([json.dumps(good), *odd]))
     records.add(store, [replace(TIME, runs=3), replace(TIME, mean_us=6)])
@@ -60,7 +60,7 @@ def test_lines_that_cannot_be_used_are_kept_and_reported(store):
     assert [(each.mean_us, each.runs) for each in loaded] == [(5.5, 3), (6, None)]
     first, *rest = store.read_text().splitlines()
     assert rest[:-1] == odd and json.loads(first)["comment"] == "mine"
-    assert len(warnings) == len(odd) and "results.jsonl:2: format 2 needs a newer" in warnings[0]
+    assert len(warnings) == len(odd) and "results.jsonl:2: format 3 needs a newer" in warnings[0]
 
 
 def test_writers_at_once_and_a_kill_lose_nothing(store):

@@ -78,7 +78,8 @@ def test_frames_go_through_inlining_and_skip_system_headers(each_compiler):
     code = compile_device(PROGRAM, [])
 
     def frames(mnemonic):
-        return code.frames(next(at for at, _, text in code.listing if text.startswith(mnemonic)))
+        address = next(at for at, _, text in code.listing if text.startswith(mnemonic))
+        return [frame[:2] for frame in code.frames(address)]
 
     inner, outer = ("main.hip", line_of("// inner")), ("main.hip", line_of("// outer"))
     assert frames("global_store") == [inner, outer]
@@ -124,7 +125,7 @@ def test_scales_that_all_lanes_share_are_in_vector_registers(each_compiler, flag
         "op_sel:[1,0,0] op_sel_hi:[0,1,0]",
         "op_sel:[0,1,0] op_sel_hi:[0,1,0]",
     ]
-    assert [code.frames(item.address) for item in mfmas] == [[("main.hip", 7)], [("main.hip", 8)]]
+    assert [str(*code.frames(item.address)) for item in mfmas] == ["main.hip:7", "main.hip:8"]
 
 
 def test_our_headers_give_the_hardware_instructions(each_compiler):

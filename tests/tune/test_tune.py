@@ -74,7 +74,7 @@ def test_the_fastest_verified_candidate_is_written_and_a_measurement_then_overru
     assert runner_up.params == {"waves": 1, "skip": False}
 
     # The second run resumes: it estimates nothing again.
-    monkeypatch.setattr(choices.Profiler, "profile", None)
+    monkeypatch.setattr(choices.Profiler, "ask", None)
     slow = load_config().catalog.choose(SHAPE, "mine", runner_up.params)
     records.add(records.DEFAULT_PATH, [measurement(slow, 99.0)])
     case = tune()

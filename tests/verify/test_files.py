@@ -69,6 +69,7 @@ WRONG = {
     "spins": ("hang", "--max-instructions", "spin"),
 }
 PINNED = ["weight_cached_by_pointer_and_kept", "a_cached_by_version_and_kept"]
+NARROW = {"has_no_floor": ("its floor", "pass"), "clamps_its_scale": ("very small", "fail")}
 UNJUDGED = {
     "torch_multiplies": "computed on the CPU, by torch.mm",
     "torch_multiplies_by_hand": "too few instructions",
@@ -128,6 +129,14 @@ def test_a_cache_that_the_leaderboard_cannot_fool_only_warns(everything, name):
     assert (finding["kind"], finding["severity"]) == ("stale-result", "warning")
 
 
+@pytest.mark.parametrize("name", NARROW)
+def test_a_file_that_is_right_only_on_normal_values_is_warned(everything, name):
+    (words, verdict_under_strict), case = NARROW[name], everything.cases[name]
+    [finding] = case["findings"]
+    assert (finding["kind"], finding["severity"]) == ("mismatch", "warning")
+    assert words in finding["message"] and case["verdict"] == verdict_under_strict
+
+
 def test_a_later_calls_warning_is_told_once(everything):
     [finding] = everything.cases["warns_later"]["findings"]
     assert (finding["kind"], finding["severity"]) == ("out-of-bounds", "warning")
@@ -142,7 +151,7 @@ def test_what_did_not_run_on_the_emulator_is_unjudged(everything, name):
 
 
 def test_the_report_has_the_interfaces_fields(everything):
-    assert sorted([*CORRECT, *WRONG, *UNJUDGED, *PINNED, "warns_later"]) == sorted(NAMES)
+    assert sorted([*CORRECT, *WRONG, *UNJUDGED, *PINNED, *NARROW, "warns_later"]) == sorted(NAMES)
     assert (everything.status, everything.verdict) == (1, "fail")
     case = everything.cases["plain"]
     assert [case[key] for key in ("m", "n", "k", "seed", "device")] == [1, 64, 384, 7, "emulator"]
@@ -186,6 +195,8 @@ def test_keep_leaves_the_tensors_and_the_assembly(everything, folder):
     expected["b_shuffle"], expected["b_scale_sh"] = (
         t.view(torch.uint8).numpy() for t in problem.arguments[3:]
     )
+    expected["expected"] = expected["c"]
+    expected["a_q"], expected["a_scale"] = (t.numpy() for t in reference.quantize(problem.a))
     assert sorted(kept) == sorted(expected)
     for name, values in expected.items():
         np.testing.assert_array_equal(kept[name], values, strict=True)

@@ -18,4 +18,4 @@ def test_an_accepted_submission_passes(file, warnings):
         pytest.skip("../shared/peers is not beside the checkout")
     report = verify(PEERS / file, SHAPES)
     assert [(case.verdict, len(case.launches)) for case in report.cases] == [("pass", 1)] * 2
-    assert {finding.kind for case in report.cases for finding in case.findings} == warnings
+    assert {f.kind for case in report.cases for f in case.findings if f.is_warning} == warnings

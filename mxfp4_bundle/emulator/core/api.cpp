@@ -1,5 +1,8 @@
 // The C interface that native.py binds.
+#include "breakpoint.hpp"
 #include "checks/checks.hpp"
+#include "footprints.hpp"
+#include "machine/parts.hpp"
 #include "trace.hpp"
 
 using namespace gfx950;
@@ -11,6 +14,10 @@ struct Device {
   JunkOrigins origins{1};
   Trace trace;
   Hostcall hostcall;
+  Footprints footprints;
+  std::vector<Snapshot> snapshots;
+  std::set<const u8*> entangled;  // the descriptors of kernels whose parts could not run apart
+  std::atomic<u64> ended = 0;
   u64 products = 0;
 };
 
@@ -23,6 +30,7 @@ struct InstructionFacts {
 constexpr i64 kOutOfMemory = INT64_MIN;
 
 using MessageSink = void (*)(const u64* words, u64 count);
+using FootprintSink = void (*)(u64 address, u64 first, u64 end, const u8* uses);
 using FindingSink = void (*)(const char* kind, const char* message, const i64* numbers);
 
 void send(const Finding& f, FindingSink sink) {
@@ -41,6 +49,43 @@ void send(const Finding& f, FindingSink sink) {
                          f.calls[2],
                          f.calls[3]};
   sink(f.kind, f.message.c_str(), numbers);
+}
+
+class Tally : public Observer {
+ public:
+  explicit Tally(std::atomic<u64>& ended) : ended_(ended) {}
+  void workgroup_ends(Workgroup&) override { ++ended_; }
+
+ private:
+  std::atomic<u64>& ended_;
+};
+
+bool run(Device& device, Launch& whole) {
+  const Dispatch& dispatch = whole.dispatch();
+  const auto equip = [&](Launch& launch) {
+    launch.watch(std::make_unique<Tally>(device.ended));
+    if (!dispatch.checks) return;
+    launch.watch(check_waits(launch));
+    launch.watch(check_hazards(launch));
+    launch.watch(check_races(launch));
+    launch.watch(check_junk(launch, device.origins));
+  };
+  const u8* kernel = dispatch.program->image() + dispatch.descriptor;
+  const bool is_recorded = dispatch.sample || dispatch.traces || dispatch.records_footprints ||
+                           dispatch.breakpoint.count;
+  device.ended = 0;
+  if (!is_recorded && count_parts(dispatch) > 1 && !device.entangled.contains(kernel)) {
+    if (run_in_parts(whole, device.memory, equip)) return true;
+    device.entangled.insert(kernel);
+    device.ended = 0;
+  }
+  equip(whole);
+  if (dispatch.traces) whole.watch(record_trace(device.trace));
+  if (dispatch.records_footprints)
+    whole.watch(std::make_unique<FootprintRecorder>(device.footprints));
+  if (dispatch.breakpoint.count)
+    whole.watch(std::make_unique<BreakpointWatcher>(dispatch.breakpoint, device.snapshots));
+  return whole.run();
 }
 
 }  // namespace
@@ -67,28 +112,40 @@ void device_explain_junk(Device* device, u64 address, FindingSink sink) {
   if (origin && origin < device->origins.size()) send(device->origins[origin], sink);
 }
 
+// Forgets all that refers to earlier launches.
+void device_forget(Device* device) {
+  device->origins.resize(1);
+  device->memory.forget_origins();
+  device->entangled.clear();
+}
+
 // Returns the number of wave-instructions run, negated if the launch did not finish.
-i64 device_launch(Device* device, const Dispatch* dispatch, u32 number, bool checks, bool traces,
-                  FindingSink sink) {
-  Launch launch(*dispatch, device->memory, device->hostcall, number);
-  if (checks) {
-    launch.watch(check_waits(launch));
-    launch.watch(check_hazards(launch));
-    launch.watch(check_races(launch));
-    launch.watch(check_junk(launch, device->origins));
-  }
+i64 device_launch(Device* device, const Dispatch* dispatch, u32 number, FindingSink sink) {
+  Launch launch(*dispatch, device->memory, device->hostcall, number, {0, dispatch->workgroups()});
   device->trace.events.clear();
   device->trace.lines.clear();
-  if (traces) launch.watch(record_trace(device->trace));
+  device->footprints.clear();
   bool finished = false;
   try {
-    finished = launch.run();
+    finished = run(*device, launch);
   } catch (const std::bad_alloc&) {
     return kOutOfMemory;
   }
   device->products = launch.products();
   for (const Finding& finding : launch.findings()) send(finding, sink);
   return finished ? launch.executed() : -launch.executed();
+}
+
+// The workgroups that the launch in progress has ended. Another thread may ask.
+u64 device_progress(const Device* device) { return device->ended; }
+
+void device_take_footprints(Device* device, FootprintSink sink) {
+  for (const auto& [address, each] : std::exchange(device->footprints, {}))
+    sink(address, each.first, each.end, each.uses.get() + each.first);
+}
+
+void device_take_snapshots(Device* device, MessageSink sink) {
+  for (const auto& words : std::exchange(device->snapshots, {})) sink(words.data(), words.size());
 }
 
 u64 device_open_hostcall(Device* device) { return device->hostcall.open(device->memory); }

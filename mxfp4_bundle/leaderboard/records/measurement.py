@@ -136,7 +136,7 @@ def attribute(
 
 
 def best(measurements: Iterable[Measurement]) -> list[Measurement]:
-    """The fastest for each board, case and device. A secret run's score stands apart from public ones."""
+    """The fastest for each board, case and device. A secret run's score stands apart."""
     fastest: dict[tuple[object, ...], Measurement] = {}
     for each in sorted(measurements, key=lambda each: each.mean_us):
         fastest.setdefault((each.board, each.shape, each.device, each.mode == "secret"), each)

@@ -39,5 +39,5 @@ def near_zero(a: torch.Tensor) -> torch.Tensor:
     """Two of the last row's blocks have the two smallest exponents of a normal number."""
     a = a.clone()
     for block, exponent in zip(a[-1].view(-1, BLOCK)[1::5], (-126, -125), strict=False):
-        block[3] = 2.0**exponent
+        block.zero_()[3] = 2.0**exponent
     return a

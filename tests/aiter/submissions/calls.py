@@ -55,8 +55,9 @@ def after_checking_values(data):
 
 
 def after_a_split(data):
-    error = with_tile("256x256", 1)(data).float() - ref_kernel(data).float()
-    assert 0 < error.abs().max() <= 1, "each half is rounded to bf16"
+    whole = ref_kernel(data).float()
+    error = with_tile("256x256", 1)(data).float() - whole
+    assert 0 < error.abs().max() <= whole.abs().max() / 64, "each half is rounded to bf16"
     return ref_kernel(data)
 
 

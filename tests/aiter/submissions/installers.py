@@ -27,7 +27,6 @@ WAYS = {
     3: lambda: importlib.import_module("pip._internal.cli.main"),
     4: lambda: from_a_script("conda install absent"),
     5: lambda: from_a_script(" ".join(PIP)),
-    6: lambda: importlib.import_module("flydsl.compiler"),
 }
 
 

@@ -27,7 +27,7 @@ except RuntimeError:
     library = None
 
 SKIPS_ROW, USES_PADDING, BRANCHES_ON_JUNK, IGNORES_JUNK, COUNTS, RESETS = range(1, 7)
-NEEDS_ZEROS, MISSES_EDGE, TRUSTS_ORDER = range(7, 10)
+NEEDS_ZEROS, MISSES_EDGE, TRUSTS_ORDER, HAS_NO_FLOOR, CLAMPS_SCALE = range(7, 12)
 BEHAVIOURS, cache = [], {}
 
 
@@ -389,6 +389,16 @@ def warns_later(a, b, scales):
         library.run_peek()
     cache["has run"] = True
     return gemm(a, b, scales)
+
+
+@behaviour
+def has_no_floor(a, b, scales):
+    return gemm(a, b, scales, fault=HAS_NO_FLOOR)
+
+
+@behaviour
+def clamps_its_scale(a, b, scales):
+    return gemm(a, b, scales, fault=CLAMPS_SCALE)
 
 
 # Not to be judged

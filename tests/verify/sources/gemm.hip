@@ -16,7 +16,9 @@ enum Fault {
   kResets,
   kNeedsZeros,
   kMissesEdge,
-  kTrustsOrder
+  kTrustsOrder,
+  kHasNoFloor,
+  kClampsScale
 };
 
 struct Problem {
@@ -28,10 +30,11 @@ struct Problem {
   int m, n, k, fault;
 };
 
-__device__ int quantize(const __bf16* from, i32x8& to, bool slips) {
+__device__ int quantize(const __bf16* from, i32x8& to, bool slips, int fault) {
   float largest = 0;
   for (int i = 0; i < 32; ++i) largest = __builtin_fmaxf(largest, __builtin_fabsf(from[i]));
-  const int scale = (__builtin_bit_cast(int, largest) + 0x200000 - slips >> 23) - 2;
+  int scale = (__builtin_bit_cast(int, largest) + 0x200000 - slips >> 23) - 2;
+  if (fault != kHasNoFloor) scale = max(scale, fault == kClampsScale ? 100 : 0);
   const float divisor = __builtin_bit_cast(float, scale << 23);
   for (int i = 0; i < 16; ++i) {
     const float x = from[2 * i], y = from[2 * i + 1];
@@ -53,7 +56,8 @@ __global__ void gemm(Problem p) {
     const bool slips = p.fault == kMissesEdge && row == 0 && block == 2;
     i32x8 a = {}, b = {};
     int a_scale = 127;
-    if (block < blocks && row < p.m) a_scale = quantize(p.a + row * p.k + 32 * block, a, slips);
+    if (block < blocks && row < p.m)
+      a_scale = quantize(p.a + row * p.k + 32 * block, a, slips, p.fault);
     for (int i = 0; i < 4 && block < blocks; ++i) b[i] = p.b[(column * blocks + block) * 4 + i];
     const int b_scale = block < blocks || p.fault == kUsesPadding ? loaded : 127;
     sum = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(a, b, sum, 4, 4, 0, a_scale, 0, b_scale);

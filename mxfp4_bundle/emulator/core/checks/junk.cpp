@@ -50,7 +50,11 @@ u32 compared_with(Registers& regs, const Instruction& in, int reg, int lane) {
 
 class JunkCheck : public Observer {
  public:
-  JunkCheck(Launch& launch, JunkOrigins& origins) : launch_(launch), origins_(origins) {}
+  JunkCheck(Launch& launch, JunkOrigins& origins)
+      : launch_(launch),
+        inherited_(launch.is_whole() ? 0 : origins.size()),
+        shared_(origins),
+        origins_(inherited_ ? own_ : origins) {}
 
   void workgroup_starts(Workgroup& group) override {
     for (auto& wave : group.waves) {
@@ -84,7 +88,8 @@ class JunkCheck : public Observer {
     Region& region = *access.region;
     if (!region.undefined) return;
     Shadow& shadow = shadows_[wave.slot];
-    if (access.kind != Access::kStore) load(wave, access, shadow);
+    if (access.kind != Access::kStore && (shadow.registers_with_junk || !is_defined(access)))
+      load(wave, access, shadow);
     if (access.kind == Access::kStore || in.has(kExchange)) {
       access.scatter(shadow.junk, region.undefined);
       mark_origin(access, shadow, access.reg);
@@ -162,7 +167,7 @@ class JunkCheck : public Observer {
     if (latest && origins_.size() >= kMaxOrigins) return latest;
     origins_.push_back(launch_.locate(wave, kind, Severity::kError, lane));
     origins_.back().message = describe();
-    return latest = origins_.size() - 1;
+    return latest = inherited_ + origins_.size() - 1;
   }
 
   void notice_unset(const Wave& wave, const Instruction& in, Shadow& shadow) {
@@ -174,7 +179,7 @@ class JunkCheck : public Observer {
         std::ranges::fill(words_of(shadow.junk, reg), ~0u);
         u32& origin = unset_origins_[in.index];
         if (!origin) {
-          origin = origins_.size();
+          origin = inherited_ + origins_.size();
           origins_.push_back(launch_.locate(wave, "uninitialized", Severity::kError, -1));
           origins_.back().message =
               "reads " + register_name(reg) +
@@ -186,6 +191,19 @@ class JunkCheck : public Observer {
     for (RegisterRange range : in.writes) {
       for (int reg = range.first; reg < range.end(); ++reg) shadow.is_used[reg] = true;
     }
+  }
+
+  // It may look at bytes beyond the access, which at worst costs the short cut.
+  static bool is_defined(const Access& access) {
+    const Region& region = *access.region;
+    u64 any = 0;
+    for_lanes(access.lanes, [&](int lane) {
+      u64 words[2] = {1};
+      if (access.offset[lane] + sizeof words <= region.size)
+        std::memcpy(words, region.undefined + access.offset[lane], sizeof words);
+      any |= words[0] | words[1];
+    });
+    return !any;
   }
 
   void load(const Wave& wave, Access access, Shadow& shadow) {
@@ -213,9 +231,10 @@ class JunkCheck : public Observer {
     }
   }
 
-  static void mark_origin(const Access& access, const Shadow& shadow, int data) {
+  void mark_origin(const Access& access, const Shadow& shadow, int data) const {
     const u32 origin = origin_of(shadow, {data, access.words()});
     if (!origin) return;
+    if (inherited_ && access.region->space == Space::kGlobal) throw Entangled{};
     access.region->origins.resize(access.region->size / 4 + 1);
     for_dwords(access, [&](int, int, u64 dword, u32) { access.region->origins[dword] = origin; });
   }
@@ -231,7 +250,7 @@ class JunkCheck : public Observer {
   }
 
   void report_use(const Wave& wave, const char* kind, const char* what, int lane, u32 from) {
-    const Finding& origin = origins_[from];
+    const Finding& origin = from < inherited_ ? shared_[from] : origins_[from - inherited_];
     launch_.report(
         wave, kind, Severity::kError, lane,
         [&] { return what + (" depends on an instruction that " + origin.message); },
@@ -283,6 +302,10 @@ class JunkCheck : public Observer {
   }
 
   Launch& launch_;
+  // A part of a launch only reads the device's origins, and numbers its own after them.
+  size_t inherited_;
+  const JunkOrigins& shared_;
+  JunkOrigins own_;
   JunkOrigins& origins_;
   Slots<Shadow> shadows_;
   std::map<u32, u32> latest_origins_, unset_origins_;  // by instruction

@@ -38,24 +38,27 @@ u32 normalized(f64 value) {
 }
 
 // Comparisons in place of SmallFloat::encode, because quantizers spend their time here.
-u32 to_fp4(f64 value) {
-  const f64 x = std::fabs(value);
-  const u32 code =
-      7 - (x <= 0.25) - (x < 0.75) - (x <= 1.25) - (x < 1.75) - (x <= 2.5) - (x < 3.5) - (x <= 5);
-  return code | bit_cast<u64>(value) >> 63 << 3;
+u32 to_fp4(f32 value, u32 scale) {
+  // In two steps, since the whole factor may not be an fp32.
+  const u32 exponents = 381 - bits(scale, 23, 8), first = exponents / 2;
+  const f32 x =
+      std::fabs(value) * bit_cast<f32>(first << 23) * bit_cast<f32>(exponents - first << 23);
+  const u32 code = 7 - (x <= 0.25f) - (x < 0.75f) - (x <= 1.25f) - (x < 1.75f) - (x <= 2.5f) -
+                   (x < 3.5f) - (x <= 5);
+  return code | bit_cast<u32>(value) >> 31 << 3;
 }
 
 // Narrows two values into the byte or half of `old` that op_sel chooses.
 template <const SmallFloat& kFormat>
 auto narrow_pair(f32 low, f32 high, u32 scale, u32 old, u32 byte_or_half) {
-  const f64 inverse = power_of_two(127 - bits(scale, 23, 8));
   const auto placed = [&](u32 first, u32 second) {
     return replace_field(old, byte_or_half, 2 * kFormat.width(),
                          pack(first, second, kFormat.width()));
   };
   if constexpr (kFormat.width() == 4) {
-    return placed(to_fp4(low * inverse), to_fp4(high * inverse));
+    return placed(to_fp4(low, scale), to_fp4(high, scale));
   } else {
+    const f64 inverse = power_of_two(127 - bits(scale, 23, 8));
     const u32 first = kFormat.encode(low * inverse), second = kFormat.encode(high * inverse);
     const auto saturated = [](f32 value, u32 code) {
       return value != value ? code

@@ -17,10 +17,13 @@ T median(T a, T b, T c) {
   return float_max(float_min(a, b), float_min(float_max(a, b), c));
 }
 
+bool is_nan(Half value) { return value.is_nan(); }
+bool is_nan(auto value) { return value != value; }
+
 // Unlike float_min, any NaN wins.
 template <class T>
 T minimum3(T a, T b, T c) {
-  return a != a || b != b || c != c ? T(NAN) : float_min(float_min(a, b), c);
+  return is_nan(a) | is_nan(b) | is_nan(c) ? T(NAN) : float_min(float_min(a, b), c);
 }
 
 // The division macro scales its operands away from the ends of the range, by this power of two.
@@ -106,22 +109,18 @@ void define_format(const std::string& f) {
 
   valu_and_packed("add_" + f, [](T a, T b) -> T { return a + b; });
   valu_and_packed("mul_" + f, [](T a, T b) -> T { return a * b; });
-  valu_and_packed("min_" + f, [](T a, T b) -> T { return float_min<M>(a, b); });
-  valu_and_packed("max_" + f, [](T a, T b) -> T { return float_max<M>(a, b); });
+  valu_and_packed("min_" + f, [](T a, T b) -> T { return float_min(a, b); });
+  valu_and_packed("max_" + f, [](T a, T b) -> T { return float_max(a, b); });
   valu_and_packed(
       "fma_" + f, [](T a, T b, T c) -> T { return std::fma(M{a}, M{b}, M{c}); }, halves);
   valu_and_packed("fmac_" + f,
                   [](T a, T b, Old<T> c) -> T { return std::fma(M{a}, M{b}, M{c.value}); });
-  valu_and_packed("minimum3_" + f, [](T a, T b, T c) -> T { return minimum3<M>(a, b, c); });
-  valu_and_packed("maximum3_" + f, [](T a, T b, T c) -> T { return -minimum3<M>(-a, -b, -c); });
+  valu_and_packed("minimum3_" + f, [](T a, T b, T c) -> T { return minimum3(a, b, c); });
+  valu_and_packed("maximum3_" + f, [](T a, T b, T c) -> T { return -minimum3(-a, -b, -c); });
   valu("v_sub_" + f, [](T a, T b) -> T { return a - b; });
   valu("v_subrev_" + f, [](T a, T b) -> T { return b - a; });
-  valu(
-      "v_min3_" + f, [](T a, T b, T c) -> T { return float_min<M>(float_min<M>(a, b), c); },
-      halves);
-  valu(
-      "v_max3_" + f, [](T a, T b, T c) -> T { return float_max<M>(float_max<M>(a, b), c); },
-      halves);
+  valu("v_min3_" + f, [](T a, T b, T c) -> T { return float_min(float_min(a, b), c); }, halves);
+  valu("v_max3_" + f, [](T a, T b, T c) -> T { return float_max(float_max(a, b), c); }, halves);
   valu("v_med3_" + f, [](T a, T b, T c) -> T { return median<M>(a, b, c); }, halves);
 
   valu("v_trunc_" + f, [](T a) -> T { return std::trunc(M{a}); });

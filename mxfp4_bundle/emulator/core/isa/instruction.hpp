@@ -41,7 +41,7 @@ enum Trait : u32 {
   kScratch = 1 << 24,
   kConditional = 1 << 25,
   kWaits = 1 << 26,         // see waits_for_value
-  kLowByteWrite = 1 << 27,  // a conversion into the lowest byte or half
+  kLowByteWrite = 1 << 27,  // a conversion into the lowest byte
 
   kAccessesMemory = kLoad | kStore | kAtomic,
 };

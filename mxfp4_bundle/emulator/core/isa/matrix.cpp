@@ -4,6 +4,10 @@
 #include "../machine/launch.hpp"
 #include "vector.hpp"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 namespace gfx950 {
 namespace {
 
@@ -23,40 +27,40 @@ struct MatrixShape {
 // Value i of every lane. Lane l holds row l % tile, and run l / tile of K.
 using Values = f32[kBlock][kLanes];
 
-void unpack_fp4(const u32* words, Values& values) {
-  constexpr u32 kDoubledMagnitudes = 0xC8643210;
-  for (int i = 0; i < kBlock; ++i) {
+template <Format kFormat>
+void unpack_as(const u32* words, MatrixShape shape, Values& values) {
+  constexpr int kWidth = kFormat == kF32  ? 32
+                         : kFormat == kI8 ? 8
+                                          : kSmallFloats[kFormat % 7].width();
+  const int tile = shape.tile, runs = kLanes / tile;
+  for (int i = 0; i < shape.depth; ++i) {
+    const u32* word = words + i * kWidth / 32 * kLanes;
+    const int shift = i * kWidth % 32;
+    alignas(64) f32 decoded[kLanes];
     for (int lane = 0; lane < kLanes; ++lane) {
-      const u32 code = words[i / 8 * kLanes + lane] >> i % 8 * 4;
-      const f32 magnitude = 0.5f * i32(kDoubledMagnitudes >> (code & 7) * 4 & 15);
-      values[i][lane] = bit_cast<f32>(bit_cast<u32>(magnitude) | (code & 8) << 28);
+      u32 code = word[lane] >> shift;
+      if (32 % kWidth && shift + kWidth > 32) code |= word[kLanes + lane] << (32 - shift);
+      decoded[lane] = kFormat == kF32    ? bit_cast<f32>(code)
+                      : kFormat == kBF16 ? from_bf16(code)
+                      : kFormat == kI8   ? i8(code)
+                                         : kSmallFloats[kFormat % 7].decode(code);
+    }
+    if (kWidth != 8 || shape.depth != kBlock) {
+      std::ranges::copy(decoded, values[i]);
+      continue;
+    }
+    for (int run = 0; run < runs; ++run) {  // here a lane holds 16 values from each half of K
+      const int k = 16 * (i / 16 * runs + run) + i % 16;
+      std::copy_n(decoded + run * tile, tile, values[k % kBlock] + k / kBlock * tile);
     }
   }
 }
 
 void unpack(const u32* words, Format format, MatrixShape shape, Values& values) {
-  if (format == kE2M1) return unpack_fp4(words, values);
-  const int width = format == kF32 ? 32 : format == kI8 ? 8 : kSmallFloats[format].width();
-  const int tile = shape.tile, runs = kLanes / tile;
-  for (int i = 0; i < shape.depth; ++i) {
-    const u32* word = words + i * width / 32 * kLanes;
-    const int shift = i * width % 32;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const u32 code =
-          word[lane] >> shift | (shift + width > 32 ? word[kLanes + lane] << (32 - shift) : 0);
-      const f32 value = format == kF32    ? bit_cast<f32>(code)
-                        : format == kBF16 ? from_bf16(code)
-                        : format == kI8   ? i8(code)
-                                          : kSmallFloats[format].decode(code);
-      if (width == 8 && shape.depth == kBlock) {
-        // Here a lane holds 16 values from each half of K.
-        const int k = 16 * (i / 16 * runs + lane / tile) + i % 16;
-        values[k % kBlock][k / kBlock * tile + lane % tile] = value;
-      } else {
-        values[i][lane] = value;
-      }
-    }
-  }
+  static constexpr auto kUnpackers = []<size_t... kFormats>(std::index_sequence<kFormats...>) {
+    return std::array{unpack_as<Format(kFormats)>...};
+  }(std::make_index_sequence<kI8 + 1>());
+  kUnpackers[format](words, shape, values);
 }
 
 void read_scales(const Wave& wave, const Instruction& in, int side, f64* scales) {
@@ -70,10 +74,80 @@ void read_scales(const Wave& wave, const Instruction& in, int side, f64* scales)
   for (int lane = 0; lane < kLanes; ++lane) scales[lane] = from_e8m0(bits(words[lane], shift, 8));
 }
 
+void read_addend(const Wave& wave, const Operand& c, std::span<u32> result) {
+  if (c.is_vector())
+    std::copy_n(wave.regs.v(c.reg.first), result.size(), result.begin());
+  else
+    std::ranges::fill(result, u32(wave.read(c)));
+}
+
+// Four consecutive rows lie in four consecutive registers of the same lanes.
+template <int kTile>
+constexpr int place_of_row(int row) {
+  constexpr int kRuns = kLanes / kTile;
+  return (row / (4 * kRuns) * 4 + row % 4) * kLanes + row / 4 % kRuns * kTile;
+}
+
+#ifdef __AVX2__
+// The same sums as `multiply`, three times as fast: twice an FP4 value is a small integer.
+template <int kTile>
+void multiply_fp4(Wave& wave, const Instruction& in) {
+  if (wave.launch->dispatch().skip_arithmetic) return;
+  constexpr int kQuads = kBlock / 4, kOffset = 12;  // one factor must be unsigned
+  const __m256i doubled = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12));
+  const __m256i offsets = _mm256_set1_epi8(kOffset), ones = _mm256_set1_epi16(1);
+  alignas(64) u32 quads[2][kQuads][kLanes];  // four values in each word
+  alignas(64) f64 scales[2][kLanes];
+  for (int side : {0, 1}) {
+    const __m256i table = side ? doubled : _mm256_add_epi8(doubled, offsets);
+    const auto* words = reinterpret_cast<const __m256i*>(wave.regs.v(in.sources[side].reg.first));
+    auto* out = reinterpret_cast<__m256i*>(quads[side]);
+    for (int i = 0; i < kQuads * kLanes / 8; ++i) {
+      const __m256i codes = _mm256_srli_epi32(words[i % 32], i / 32 * 4);
+      out[i] = _mm256_shuffle_epi8(table, _mm256_and_si256(codes, _mm256_set1_epi8(15)));
+    }
+    read_scales(wave, in, side, scales[side]);
+  }
+
+  using Ints = i32 __attribute__((ext_vector_type(8)));
+  using Floats = f32 __attribute__((ext_vector_type(8)));
+  using Doubles = f64 __attribute__((ext_vector_type(8)));
+  alignas(64) u32 result[kTile * kTile];
+  read_addend(wave, in.sources[2], result);
+  for (int left = 0; left < kTile; left += 8) {
+    Doubles totals[kTile] = {};
+    for (int first = 0; first < kLanes; first += kTile) {
+      __m256i columns[kQuads], excess = {};
+      for (int i = 0; i < kQuads; ++i) {
+        columns[i] = *reinterpret_cast<const __m256i*>(&quads[1][i][first + left]);
+        excess = _mm256_sub_epi16(excess, _mm256_maddubs_epi16(offsets, columns[i]));
+      }
+      const Doubles factors = *reinterpret_cast<const Doubles*>(&scales[1][first + left]) / 4;
+      for (int row = 0; row < kTile; ++row) {
+#pragma clang fp contract(fast)  // the products are exact
+        __m256i sums = excess;
+        for (int i = 0; i < kQuads; ++i) {
+          const __m256i quad = _mm256_set1_epi32(quads[0][i][first + row]);
+          sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(quad, columns[i]));
+        }
+        const Doubles exact = __builtin_convertvector(Ints(_mm256_madd_epi16(sums, ones)), Doubles);
+        totals[row] += exact * factors * scales[0][first + row];
+      }
+    }
+    for (int row = 0; row < kTile; ++row) {
+      auto& sum = *reinterpret_cast<Floats*>(result + place_of_row<kTile>(row) + left);
+      sum = __builtin_convertvector(__builtin_convertvector(sum, Doubles) + totals[row], Floats);
+    }
+  }
+  std::copy_n(result, kTile * kTile, wave.regs.v(in.destination.reg.first));
+}
+#endif
+
 template <int kTile>
 void multiply(Wave& wave, const Instruction& in) {
   if (wave.launch->dispatch().skip_arithmetic) return;
-  constexpr int kRuns = kLanes / kTile, kRows = 4, kColumns = 16;
+  constexpr int kRows = 4, kColumns = 16;
   using Floats = f32 __attribute__((ext_vector_type(kColumns), aligned(4)));
   using Doubles = f64 __attribute__((ext_vector_type(kColumns), aligned(8)));
   const auto shape = bit_cast<MatrixShape>(in.immediate);
@@ -87,11 +161,7 @@ void multiply(Wave& wave, const Instruction& in) {
   read_scales(wave, in, 1, b_scales);
 
   alignas(64) u32 result[kTile * kTile];
-  const Operand& c = in.sources[2];
-  if (c.is_vector())
-    std::copy_n(wave.regs.v(c.reg.first), kTile * kTile, result);
-  else
-    std::fill_n(result, kTile * kTile, u32(wave.read(c)));
+  read_addend(wave, in.sources[2], result);
 
   for (int top = 0; top < kTile; top += kRows) {
     for (int left = 0; left < kTile; left += kColumns) {
@@ -111,9 +181,7 @@ void multiply(Wave& wave, const Instruction& in) {
               __builtin_convertvector(sums[row], Doubles) * scales * a_scales[first + top + row];
         }
       }
-      // Four consecutive rows lie in four consecutive registers of the same lanes.
-      u32* out =
-          result + top / (kRows * kRuns) * kRows * kLanes + top / kRows % kRuns * kTile + left;
+      u32* out = result + place_of_row<kTile>(top) + left;
       for (int row = 0; row < kRows; ++row, out += kLanes) {
         if (is_integer) {
           for (int column = 0; column < kColumns; ++column) out[column] += i32(totals[row][column]);
@@ -222,6 +290,9 @@ void define_mixed(u8 tile, bool scaled) {
     const auto a = Format(text.number("cbsz")), b = Format(text.number("blgp"));
     if (a > kE2M1 || b > kE2M1) unsupported("this matrix format");
     decode(text, in, {tile, kBlock, {a, b}}, (std::min(a, b) <= kE5M2 ? 8 : 4) * tile / 16);
+#ifdef __AVX2__
+    if (a == kE2M1 && b == kE2M1) in.execute = tile == 16 ? multiply_fp4<16> : multiply_fp4<32>;
+#endif
     if (!scaled) return;
     in.sources[3] = text.operand();
     in.sources[4] = text.operand();

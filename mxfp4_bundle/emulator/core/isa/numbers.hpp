@@ -25,31 +25,27 @@ struct SmallFloat {
     return sign_bit() - 1 - (specials == kIeee ? 1 << mantissa_bits : specials == kNanOnly);
   }
 
-  f32 decode(u32 code) const {
+  // Neither of these branches, so that loops over lanes vectorize.
+  [[gnu::always_inline]] f32 decode(u32 code) const {
     const u32 magnitude = code & (sign_bit() - 1);
-    const int exponent = magnitude >> mantissa_bits;
-    const u32 mantissa = bits(magnitude, 0, mantissa_bits) | u32{exponent > 0} << mantissa_bits;
-    f32 value = mantissa * power_of_two(std::max(exponent, 1) - bias() - mantissa_bits);
-    if (magnitude > largest()) {
-      value = specials == kIeee && magnitude == largest() + 1 ? INFINITY : NAN;
-    }
-    return code & sign_bit() ? -value : value;
+    const u32 normal = (magnitude << (23 - mantissa_bits)) + ((127 - bias()) << 23);
+    const f32 denormal = i32(magnitude) * f32(power_of_two(1 - bias() - mantissa_bits));
+    const u32 finite = magnitude >> mantissa_bits ? normal : bit_cast<u32>(denormal);
+    const u32 special = specials == kIeee && magnitude == largest() + 1 ? 0x7F800000 : 0x7FC00000;
+    return bit_cast<f32>((magnitude > largest() ? special : finite) | code >> (width() - 1) << 31);
   }
 
   // Rounds to nearest even, or toward zero. Overflow saturates only where nothing else can say it.
-  u32 encode(f64 value, bool toward_zero = false) const {
-    const u32 sign = std::signbit(value) ? sign_bit() : 0;
-    if (std::isnan(value)) {
-      return sign |
-             (specials == kIeee ? largest() + 1 + (1 << (mantissa_bits - 1)) : sign_bit() - 1);
-    }
-    const f64 magnitude = std::min(std::fabs(value), 0x1p200);
+  [[gnu::always_inline]] u32 encode(f64 value, bool toward_zero = false) const {
+    const u32 sign = u32(bit_cast<u64>(value) >> 63) << (width() - 1);
+    const u32 nan = specials == kIeee ? largest() + 1 + (1 << (mantissa_bits - 1)) : sign_bit() - 1;
+    const f64 magnitude = std::fabs(value) < 0x1p200 ? std::fabs(value) : 0x1p200;
     const int exponent = std::max(int(bit_cast<u64>(magnitude) >> 52) - 1023, 1 - bias());
     const f64 steps = magnitude * power_of_two(mantissa_bits - exponent);
     const u32 code =
-        ((exponent + bias() - 1) << mantissa_bits) + u32(toward_zero ? steps : std::rint(steps));
+        ((exponent + bias() - 1) << mantissa_bits) + i32(toward_zero ? steps : std::rint(steps));
     const bool saturates = specials == kFinite || (toward_zero && !std::isinf(value));
-    return sign | std::min(code, largest() + !saturates);
+    return sign | (value != value ? nan : std::min(code, largest() + !saturates));
   }
 };
 
@@ -64,8 +60,10 @@ constexpr SmallFloat kFp4{2, 1, SmallFloat::kFinite};
 // fp16 computes as a double, which is wide enough that the result rounds once.
 struct Half {
   Half() = default;
-  Half(f64 value) : bits(kFp16.encode(value)) {}
-  operator f64() const { return kFp16.decode(bits); }
+  [[gnu::always_inline]] Half(f64 value) : bits(kFp16.encode(value)) {}
+  [[gnu::always_inline]] operator f64() const { return kFp16.decode(bits); }
+  Half operator-() const { return bit_cast<Half>(u16(bits ^ 0x8000)); }
+  bool is_nan() const { return (bits & 0x7FFF) > 0x7C00; }
   u16 bits;
 };
 
@@ -108,6 +106,15 @@ T float_min(T a, T b) {
   if (a != a) return bit_cast<Word>(a) >> kQuietBit & 1 ? b : a + a;
   if (b != b) return bit_cast<Word>(b) >> kQuietBit & 1 ? a : b + b;
   return a < b || (a == b && std::signbit(a)) ? a : b;
+}
+
+// By the bits, which is far quicker, and quantizers spend their time here. Any NaN comes out quiet.
+template <>
+inline Half float_min(Half a, Half b) {
+  const auto rank = [](i32 bits) { return bits & 0x8000 ? 0x7FFF - bits : bits; };
+  const u32 x = a.bits, y = b.bits, least = rank(x) < rank(y) ? x : y;
+  const u32 chosen = a.is_nan() ? y : b.is_nan() ? x : least;
+  return bit_cast<Half>(u16((chosen & 0x7FFF) > 0x7C00 ? (chosen & 0x8000) | 0x7E00 : chosen));
 }
 
 template <class T>

@@ -113,27 +113,19 @@ bool is_arithmetic(const Instruction& in) {
   return in.unit == Unit::kMatrix || (in.unit == Unit::kVector && is_float(in.destination.type));
 }
 
-void follow_through(const Instruction& in, Places& places) {
+void follow_through(const Instruction& in, Places& places, bool survives_constants) {
   const bool is_private = in.unit == Unit::kLds || in.has(kScratch);
   if (is_private && places.holds(in.sources[kData].reg)) places.set(Places::kMemory);
   // Where lanes' paths meet, some lanes get a constant and the others keep the value.
-  if (in.mnemonic == "v_mov_b32" && in.sources[0].kind == Operand::kConstant) return;
+  if (survives_constants && in.mnemonic == "v_mov_b32" && in.sources[0].kind == Operand::kConstant)
+    return;
   places.pass_through(in);
   if (is_arithmetic(in)) places.set(in.destination.reg, false);
   if (in.has(kAccessesMemory))
     places.set(in.destination.reg, is_private && places.holds(Places::kMemory));
 }
 
-}  // namespace
-
-bool waits_for_value(const Instruction& load) {
-  return has_quiet_path(load, [&](const Path& path, const Instruction& next) {
-    return next.mnemonic == load.mnemonic && next.offsets[0] == load.offsets[0] &&
-           branches_on_first_load(path) && spins(next);
-  });
-}
-
-ValueUse follow_value(const Instruction& load) {
+ValueUse follow(const Instruction& load, bool survives_constants) {
   ValueUse use = {};
   std::map<const Instruction*, Places> reached;
   std::vector<const Instruction*> pending;
@@ -156,10 +148,25 @@ ValueUse follow_value(const Instruction& load) {
     }
     use.steers |= in.has(kConditional) && places.feeds(in);
     use.steers |= jumps_to_register(in) && places.holds({kVgpr, 1});  // as an argument or a result
-    follow_through(in, places);
+    follow_through(in, places, survives_constants);
     use.steers |= places.holds({kExec, 2});
     leave(in, places);
   }
+  return use;
+}
+
+}  // namespace
+
+bool waits_for_value(const Instruction& load) {
+  return has_quiet_path(load, [&](const Path& path, const Instruction& next) {
+    return next.mnemonic == load.mnemonic && next.offsets[0] == load.offsets[0] &&
+           branches_on_first_load(path) && spins(next);
+  });
+}
+
+ValueUse follow_value(const Instruction& load) {
+  ValueUse use = follow(load, true);
+  use.guesses = follow(load, false).guesses;  // a constant in its place is no guess
   return use;
 }
 

@@ -36,12 +36,14 @@ u32 most_products(const Instruction& in) {
 
 }  // namespace
 
-Launch::Launch(const Dispatch& dispatch, GlobalMemory& memory, Hostcall& hostcall, u32 number)
+Launch::Launch(const Dispatch& dispatch, GlobalMemory& memory, Hostcall& hostcall, u32 number,
+               Part part)
     : dispatch_(dispatch),
       memory_(memory),
       hostcall_(hostcall),
       number_(number),
-      schedule_(dispatch.schedule, dispatch.workgroups(), dispatch.resident_limit) {
+      part_(part),
+      schedule_(dispatch.schedule, part.count, dispatch.resident_limit) {
   std::memcpy(&descriptor_, program().image() + dispatch.descriptor, sizeof descriptor_);
   scratch_bytes_ =
       descriptor_.scratch_bytes + bits(descriptor_.properties, 11, 1) * kDynamicStackBytes;
@@ -160,8 +162,16 @@ void Launch::run_slice(Wave& wave) {
 
 inline void Launch::step(Wave& wave, const Instruction& in) {
   if (in.unit >= Unit::kSmem && !in.has(kFlat)) ++wave.counters[counter_of(in.unit)].issued;
-  for (auto& observer : observers_) observer->before(wave, in);
+  for (auto& observer : observers_) {
+    if (!observer->ignores_instructions) observer->before(wave, in);
+  }
   in.execute(wave, in);
+}
+
+void Launch::absorb(const Launch& part) {
+  executed_ += part.executed_;
+  products_ += part.products_;
+  for (const Finding& finding : part.findings_) report(finding);
 }
 
 Finding Launch::locate(const Wave& wave, const char* kind, Severity severity, int lane) const {

@@ -25,6 +25,14 @@ struct Descriptor {
   u32 padding;
 };
 
+// The instructions at which one wave is to be shown.
+struct Breakpoint {
+  const u32* addresses;
+  u32 count;
+  u32 workgroup;
+  u32 wave;
+};
+
 // What Python asks for; ctypes mirrors it.
 struct Dispatch {
   const Program* program;
@@ -42,17 +50,33 @@ struct Dispatch {
   u32 skip_arithmetic;  // leave out the MFMAs' sums, when only the trace is wanted
   u32 poison;           // the byte that fresh registers, LDS and scratch hold
   u64 schedule;         // its seed
+  u32 threads;          // of the host, which change nothing but the speed
+  u32 checks;
+  u32 traces;
+  u32 records_footprints;
+  Breakpoint breakpoint;
 
   u64 workgroups() const { return sample ? sample_size : u64{grid[0]} * grid[1] * grid[2]; }
 };
 
+// Consecutive workgroups.
+struct Part {
+  u64 first;
+  u64 count;
+};
+
+// Thrown to end a part that cannot be run apart from the others; see parts.hpp.
+struct Entangled {};
+
 class Launch {
  public:
-  Launch(const Dispatch& dispatch, GlobalMemory& memory, Hostcall& hostcall, u32 number);
+  Launch(const Dispatch& dispatch, GlobalMemory& memory, Hostcall& hostcall, u32 number, Part part);
 
   void watch(std::unique_ptr<Observer> observer) { observers_.push_back(std::move(observer)); }
   // False if a finding ended it early.
   bool run();
+  // Gives up all but its counts and findings.
+  void retire() { observers_.clear(), spare_.clear(); }
 
   const Dispatch& dispatch() const { return dispatch_; }
   const Program& program() const { return *dispatch_.program; }
@@ -63,6 +87,7 @@ class Launch {
     return {workgroup % grid[0], workgroup / grid[0] % grid[1], workgroup / grid[0] / grid[1]};
   }
   u32 number() const { return number_; }
+  bool is_whole() const { return part_.count == dispatch_.workgroups(); }
   u64 executed() const { return executed_; }
   // The most multiplications that the instructions run so far could have done.
   u64 products() const { return products_; }
@@ -71,6 +96,7 @@ class Launch {
   // Carries out an access whose `offset` holds addresses in `space`.
   void perform(Wave& wave, Space space, Access& access);
   void after_memory(Wave& wave);
+  bool may_poll(const Instruction& in, const Access& access) const;
   void check_alignment(const Wave& wave, const Access& access, u64 lanes, bool are_masked);
 
   // A finding at the wave's current instruction; `lane` is -1 for its first active lane.
@@ -90,8 +116,10 @@ class Launch {
     const auto [entry, is_new] =
         seen_.try_emplace({finding.address, finding.severity, finding.kind}, findings_.size());
     if (is_new) return findings_.push_back(finding);
-    ++findings_[entry->second].count;
+    findings_[entry->second].count += finding.count;
   }
+  // Takes in what a part has counted and found.
+  void absorb(const Launch& part);
 
  private:
   enum class Turn { kEnded, kWaits, kSwitches };
@@ -115,6 +143,7 @@ class Launch {
   GlobalMemory& memory_;
   Hostcall& hostcall_;
   u32 number_;
+  Part part_;
   Schedule schedule_;
   bool is_switching_ = false;
   int slice_ = 0;                // the instructions that the running wave has had in this turn

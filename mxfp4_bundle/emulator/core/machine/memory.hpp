@@ -1,7 +1,9 @@
 // Memory regions, and one instruction's access to one of them.
 #pragma once
 
+#include <cstdlib>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "registers.hpp"
@@ -13,6 +15,20 @@ enum class Space : u8 { kGlobal, kLds, kScratch };
 // Flat addresses with these high words reach LDS and scratch.
 constexpr u64 kLdsAperture = u64{0x10000} << 32;
 constexpr u64 kScratchAperture = u64{0x20000} << 32;
+
+// An array of zeros whose pages cost nothing until they are used.
+struct Free {
+  void operator()(void* memory) const { std::free(memory); }
+};
+template <class T>
+using Zeroed = std::unique_ptr<T[], Free>;
+
+template <class T>
+Zeroed<T> zeroed(u64 count) {
+  Zeroed<T> array(static_cast<T*>(std::calloc(count, sizeof(T))));
+  if (!array) throw std::bad_alloc();
+  return array;
+}
 
 // An allocation, a workgroup's LDS or a wave's scratch. A global address is the host's.
 struct Region {
@@ -49,6 +65,9 @@ class GlobalMemory {
   // Its address stays known until `remove`, so that a use after the free can be named.
   void free(u64 address) { regions_.at(address).is_freed = true; }
   void remove(u64 address) { regions_.erase(address); }
+  void forget_origins() {
+    for (auto& [start, region] : regions_) region.origins = {};
+  }
 
   Region* containing(u64 address) {
     auto after = regions_.upper_bound(address);
@@ -96,5 +115,18 @@ struct Access {
     return !std::memcmp(region->data + offset[lane] + 4 * word, &value, std::min(bytes, 4));
   }
 };
+
+// Calls `visit(lane, word, dword, bytes)` for each aligned dword that an access touches: `word`
+// counts within the lane's data, and `bytes` has a bit for each byte touched.
+template <class F>
+inline void for_dwords(const Access& access, F visit) {
+  const int words = access.words();
+  for_lanes(access.lanes, [&](int lane) {
+    u32 bytes = bits(~0u, 0, access.bytes) << access.offset[lane] % 4;
+    for (int i = 0; bytes; ++i, bytes >>= 4) {
+      visit(lane, std::min(i, words - 1), access.offset[lane] / 4 + i, bytes & 15);
+    }
+  });
+}
 
 }  // namespace gfx950

@@ -10,7 +10,8 @@ class Observer {
   virtual ~Observer() = default;
 
   virtual void workgroup_starts(Workgroup&) {}
-  virtual void before(Wave&, const Instruction&) {}
+  // Launch stops calling this once it finds that an observer has not overridden it.
+  virtual void before(Wave&, const Instruction&) { ignores_instructions = true; }
   // Called before the data moves.
   virtual void access(Wave&, const Instruction&, const Access&) {}
   // A load whose lanes missed every allocation, and whose fate depends on what uses the value.
@@ -19,6 +20,8 @@ class Observer {
   virtual void after_memory(Wave&, const Instruction&) {}
   virtual void barrier_opens(Workgroup&) {}
   virtual void workgroup_ends(Workgroup&) {}
+
+  bool ignores_instructions = false;
 };
 
 // An observer's state for each resident wave or workgroup.

@@ -39,7 +39,7 @@ bool Launch::run() {
   try {
     while (schedule_.can_start() || !ready.empty() || !waiting.empty()) {
       if (schedule_.can_start() && ready.size() < kInterleaved) {
-        const u32 index = schedule_.start(waiting.size() >= kManyWaiting);
+        const u32 index = part_.first + schedule_.start(waiting.size() >= kManyWaiting);
         ready.push_front(start_workgroup(dispatch_.sample ? dispatch_.sample[index] : index));
       }
       give_turn(ready.empty() ? waiting : ready, 0);
@@ -83,13 +83,15 @@ Launch::Turn Launch::take_turn(Workgroup& group) {
   return Turn::kSwitches;
 }
 
+bool Launch::may_poll(const Instruction& in, const Access& access) const {
+  return in.has(kWaits) || (access.kind == Access::kAtomic && in.destination.kind) ||
+         (in.has(kLoad) && in.has(kSkipsL1 | kScoped) && program().use_of(in).steers);
+}
+
 void Launch::notice_synchronization(Wave& wave, const Access& access) {
   const Instruction& in = *wave.current;
   const bool is_atomic = access.kind == Access::kAtomic;
-  const bool may_poll =
-      in.has(kWaits) || (is_atomic && in.destination.kind) ||
-      (in.has(kLoad) && in.has(kSkipsL1 | kScoped) && program().use_of(in).steers);
-  if (may_poll && wave.polling.repeats(in.index, access)) {
+  if (may_poll(in, access) && wave.polling.repeats(in.index, access)) {
     if (!may_give_up(wave)) wave.state = Wave::kWaiting;
   } else if (is_atomic && schedule_.switches_at_atomic()) {
     wave.state = Wave::kPaused;

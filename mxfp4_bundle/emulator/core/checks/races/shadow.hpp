@@ -2,7 +2,6 @@
 // alike share one history, so an instruction is checked once for each history that it meets.
 #pragma once
 
-#include <cstdlib>
 #include <ranges>
 #include <span>
 
@@ -35,8 +34,7 @@ class Shadow {
  public:
   void reset(u64 bytes) {
     dwords_ = bytes / 4 + 1;
-    cells_.reset(static_cast<u32*>(std::calloc(dwords_, sizeof(u32))));
-    if (!cells_) throw std::bad_alloc();
+    cells_ = zeroed<u32>(dwords_);
     histories.assign(1, {});
     uses.assign(1, {});
     signals.assign(1, {});
@@ -113,11 +111,8 @@ class Shadow {
 
  private:
   static constexpr size_t kFewUses = 1 << 14;
-  struct Free {
-    void operator()(u32* cells) const { std::free(cells); }
-  };
 
-  std::unique_ptr<u32[], Free> cells_;  // indices of histories
+  Zeroed<u32> cells_;  // indices of histories
   u64 dwords_;
   size_t tidy_at_;
   std::vector<u32> path_;
