@@ -13,9 +13,9 @@ LAYERS = [
     {"emulator", "leaderboard", "bundle"},
     {"fake_rocm", "timing"},
     {"backends", "calibrate"},
-    {"doctor", "profile", "verify"},
+    {"doctor", "profile", "program", "verify"},
     {"bench", "tune", "report"},
-    {"cli", "__init__", "__main__"},
+    {"cli", "pytest_plugin", "__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

@@ -1,6 +1,7 @@
 """A process made to look like the leaderboard's runner, with the emulator as its GPU."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,18 +13,15 @@ from mxfp4_bundle.backends.backend import Backend
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.backends.submission import explain
 from mxfp4_bundle.base.errors import UnjudgedError
-from mxfp4_bundle.base.findings import Finding, with_acceptances
-from mxfp4_bundle.emulator import Device, Launch, Run
+from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.emulator import Device
 from mxfp4_bundle.emulator.memory import POISON
-from mxfp4_bundle.fake_rocm import aiter, hip, torch_cuda, triton
+from mxfp4_bundle.fake_rocm import machine, torch_gpu, triton
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu, Runner
-from mxfp4_bundle.fake_rocm.tensors import TensorMemory
 from mxfp4_bundle.isolation.installs import InstallGuard
 from mxfp4_bundle.problems.problem import Entry, Problem
 from mxfp4_bundle.problems.trial import Role, storage_bytes
-
-_STOPPED = "a launch stopped at a finding that was accepted, so it has no result to judge"
 
 
 class Emulation(Backend):
@@ -33,31 +31,19 @@ class Emulation(Backend):
         self, settings: Settings, runner: Runner | None = None, torch_may_multiply: bool = False
     ) -> None:
         self._settings, self._torch_may_multiply = settings, torch_may_multiply
-        self.gpu = EmulatedGpu(Device(settings.max_instructions), runner or self._run)
+        self.gpu = emulated_gpu(settings, runner)
         self.gpu.is_output_hidden = not settings.show_output
-        self.memory = TensorMemory(self.gpu)
-        torch_cuda.install(self.memory)
-        hip.install(self.gpu)
-        self._aiter = aiter.install(self.memory, settings.aiter)
-        triton.install(self.gpu)
+        self.memory, self._aiter = machine.install(self.gpu, settings.aiter)
         self._installs = InstallGuard(self.gpu.refuse)
 
-    def _run(self, device: Device, launch: Launch) -> Run:
-        run, accepted = device.run(launch, self._settings.checks), self._settings.accepted
-        findings = with_acceptances(run.findings, accepted)
-        if not run.finished and not any(finding.is_error for finding in findings):
-            findings.append(Finding("unsupported", _STOPPED))
-        branches = [f for f in with_acceptances(run.junk_branches, accepted) if not f.accepted]
-        return replace(run, findings=findings, junk_branches=branches)
-
     def watch(self, action: Callable[[], Any]) -> Activity:
-        activity = self.gpu.activity = Activity()
+        activity = self.gpu.begin()
         try:
-            with self.memory.active(), self._installs.watching():
+            with torch_gpu.active(self.memory), self._installs.watching():
                 activity.result = action()
         except BaseException as error:  # SystemExit is a fault of the file's too
             if not activity.is_cut_short:
-                _add_cause(activity.findings, error)
+                add_cause(activity.findings, error)
             activity.is_cut_short = True
         if any(f.is_error and f.kind != "unsupported" for f in activity.findings):
             triton.note_version(self.gpu)
@@ -65,8 +51,8 @@ class Emulation(Backend):
 
     @contextlib.contextmanager
     def referencing(self) -> Iterator[None]:
-        activity = self.gpu.activity = Activity()
-        with self.memory.active(), self._installs.watching():
+        activity = self.gpu.begin()
+        with torch_gpu.active(self.memory), self._installs.watching():
             yield
         if activity.is_cut_short:
             raise UnjudgedError(activity.findings[-1].message)
@@ -79,7 +65,7 @@ class Emulation(Backend):
         self.gpu.device.schedule = schedule
         activity = super().call(entry, inputs)
         self.gpu.device.schedule = 0
-        for what in dict.fromkeys(activity.gemm_stand_ins):
+        for what in activity.gemm_stand_ins:
             if self._torch_may_multiply:
                 self.gpu.note(f"{what} ran on the CPU, and no kernel of its was checked")
             else:
@@ -120,7 +106,15 @@ class Emulation(Backend):
             self.gpu.device.set_poison(POISON)
 
 
-def _add_cause(findings: list[Finding], error: BaseException) -> None:
+def emulated_gpu(settings: Settings, runner: Runner | None = None) -> EmulatedGpu:
+    device = Device(settings.max_instructions)
+    device.breakpoint = settings.breakpoint
+    gpu = EmulatedGpu(device, runner or functools.partial(Device.run, checks=settings.checks))
+    gpu.accepted = settings.accepted
+    return gpu
+
+
+def add_cause(findings: list[Finding], error: BaseException) -> None:
     """A failed build was a warning while the file might yet have caught it."""
     if (warning := getattr(error, "finding", None)) in findings:
         findings.remove(warning)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mxfp4_bundle.base.findings import Acceptance
 from mxfp4_bundle.emulator import DEFAULT_STALL_LIMIT, native
+from mxfp4_bundle.emulator.breakpoints import Breakpoint
 from mxfp4_bundle.isolation.limits import Limits
 from mxfp4_bundle.problems.problem import Case, Problem
 from mxfp4_bundle.toolchain.compiler import find_compiler
@@ -24,6 +25,7 @@ class Settings:
     show_output: bool = False
     checks: bool = True  # without them, only results and bounds are judged
     accepted: tuple[Acceptance, ...] = ()
+    breakpoint: Breakpoint | None = None
 
     def limits_for(self, problem: Problem, cases: Iterable[Case]) -> Limits:
         largest = max((work.flops for work in map(problem.work, cases) if work), default=0)

@@ -11,6 +11,7 @@ from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.base.places import count_as_users, is_users, short_name, users_lines
 from mxfp4_bundle.base.shortage import shortage_behind
+from mxfp4_bundle.fake_rocm import flydsl
 
 # What torch says when the fault lies with this machine and not with the file.
 _NOT_HERE = (
@@ -43,6 +44,8 @@ def explain(error: BaseException) -> Finding:
     message = f"{type(error).__name__}: {error}"[:6000]
     if isinstance(error, UnjudgedError):
         return Finding("unsupported", str(error), where=where)
+    if misfit := flydsl.misfit(error):
+        return Finding("unsupported", misfit, where=where)
     if isinstance(error, ModuleNotFoundError):
         return Finding(
             "unsupported", f"needs the module {error.name}, which is not here", where=where
@@ -56,6 +59,6 @@ def _is_local(error: BaseException) -> bool:
         return True
     if isinstance(error, OSError) and _RUNNERS_FILES.search(str(error)):
         return True
-    if isinstance(error, AttributeError) and type(error.obj).__module__.endswith(".torch_cuda"):
+    if isinstance(error, AttributeError) and ".torch_gpu." in type(error.obj).__module__:
         return True
     return any(words in str(error) for words in _NOT_HERE)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -45,4 +46,7 @@ def users_lines(frames: Iterable[tuple[FrameType, int]] | None = None) -> list[t
 
 
 def running_line() -> str:
-    return next((f"{short_name(file)}:{line}" for file, line in users_lines()), "")
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return f"{short_name(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""

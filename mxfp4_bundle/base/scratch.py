@@ -49,3 +49,8 @@ def compiling() -> contextlib.AbstractContextManager[None]:
 
 def is_compiling(folder: Path) -> bool:
     return is_held(folder / _COMPILING)
+
+
+def lasting_name(file: str) -> str:
+    """Without the child's folder, which has another name in each run."""
+    return file.removeprefix(os.environ.get(VARIABLE, ""))

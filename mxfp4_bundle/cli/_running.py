@@ -106,7 +106,7 @@ _PROBLEM = (
 )
 
 
-def _with_options(command: Command, options: Sequence[Decorator]) -> Command:
+def with_options(command: Command, options: Sequence[Decorator]) -> Command:
     return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
@@ -125,12 +125,12 @@ def emulation_options(command: Command) -> Command:
         }
         command(settings=Settings(**{k: v for k, v in given.items() if v is not None}), **options)
 
-    return _with_options(with_settings, _EMULATION)
+    return with_options(with_settings, _EMULATION)
 
 
 def settings_options(command: Command) -> Command:
     """For a command that runs the file in a child process."""
-    return emulation_options(_with_options(command, _CHILD))
+    return emulation_options(with_options(command, _CHILD))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,4 +177,4 @@ def problem_options(command: Command) -> Command:
         named = problem.cases(cases or shapes) if cases or shapes else []
         command(selection=Selection(problem, named), **options)
 
-    return _with_options(with_selection, _PROBLEM)
+    return with_options(with_selection, _PROBLEM)

@@ -6,6 +6,7 @@ import click
 
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import EXIT_STATUS
+from mxfp4_bundle.cli._debugging import breakpoint_options
 from mxfp4_bundle.cli._options import FILE, json_option, print_json, submission_argument
 from mxfp4_bundle.cli._project import warn_if_stale
 from mxfp4_bundle.cli._running import (
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 )
 @accept_option
 @checks_option
+@breakpoint_options
 @settings_options
 @json_option
 def verify(

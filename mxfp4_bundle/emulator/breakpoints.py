@@ -21,6 +21,16 @@ class Breakpoint:
     wave: int = 0
     lanes: range = range(hardware.LANES)  # to show
 
+    @property
+    def miss(self) -> str:
+        return (
+            f"wave {self.wave} of workgroup {self.workgroup} ran no instruction of {self.where}; "
+            "`mxfp4-bundle asm` shows which lines have any"
+        )
+
+    def is_shown_in(self, notes: Sequence[str]) -> bool:
+        return any(note.startswith(f"{self.where} in ") for note in notes)
+
     def addresses_in(self, launch: Launch) -> list[int]:
         if any(at >= size for at, size in zip(self.workgroup, launch.grid, strict=True)):
             return []

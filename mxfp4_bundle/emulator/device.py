@@ -21,11 +21,12 @@ from mxfp4_bundle.codeobject.source_map import Frame
 from mxfp4_bundle.emulator import native
 from mxfp4_bundle.emulator.breakpoints import Breakpoint
 from mxfp4_bundle.emulator.dispatch import Launch
-from mxfp4_bundle.emulator.memory import POISON, Allocation, Footprint
+from mxfp4_bundle.emulator.memory import POISON, WRITTEN, Allocation, Footprint
 from mxfp4_bundle.emulator.printf import formatted
 from mxfp4_bundle.emulator.trace import EVENT, INSTRUCTION, Trace
 
 DEFAULT_STALL_LIMIT = 20_000_000
+PROGRESS_THREAD = "gfx950 progress"
 _QUARANTINE = 256  # freed allocations whose addresses are kept, so that a later use can be named
 
 
@@ -64,7 +65,7 @@ class _Module:
 class Device:
     def __init__(self, stall_limit: int = DEFAULT_STALL_LIMIT) -> None:
         """A launch hangs once `stall_limit` instructions have run with no wave ending."""
-        self._core = native.library()
+        self._core = native.OneAtATime(native.library())
         self._handle = self._core.device_create()
         weakref.finalize(self, self._core.device_destroy, self._handle).atexit = False
         self._stall_limit = stall_limit
@@ -191,7 +192,7 @@ class Device:
             self._core.device_products(self._handle),
             [replace(f, kind="uninitialized") for f in findings if f.kind == "junk-branch"],
             *self._printed(),
-            self._footprints() if self.records_footprints else [],
+            self._footprints(),
             self._shown(launch) if dispatch.breakpoint.count else "",
         )
 
@@ -245,8 +246,11 @@ class Device:
 
         def take(address: int, first: int, end: int, uses: int) -> None:
             if (allocation := self._allocations.get(address)) and allocation not in self._arguments:
-                copy = np.frombuffer(ctypes.string_at(uses, end - first), np.uint8)
-                found.append(Footprint(allocation, first, copy))
+                whole = Footprint.of_range(allocation, first, end - first, WRITTEN)
+                copy = (
+                    np.frombuffer(ctypes.string_at(uses, end - first), np.uint8) if uses else None
+                )
+                found.append(whole if copy is None else whole._replace(uses=copy))
 
         self._core.device_take_footprints(self._handle, native.FootprintSink(take))
         return found
@@ -265,10 +269,12 @@ class Device:
 
         def tell() -> None:
             while not has_ended.wait(1):
-                count = f"{self._core.device_progress(self._handle):,} of {launch.workgroups:,}"
+                count = (
+                    f"{native.library().device_progress(self._handle):,} of {launch.workgroups:,}"
+                )
                 progress.tell(f"{launch.kernel.display_name[:40]}: {count} workgroups")
 
-        teller = threading.Thread(target=tell, daemon=True)
+        teller = threading.Thread(target=tell, name=PROGRESS_THREAD, daemon=True)
         with contextlib.suppress(RuntimeError):  # there may be no room for a thread
             teller.start()
         try:

@@ -40,3 +40,7 @@ class Footprint(NamedTuple):
     allocation: Allocation
     first: int
     uses: NDArray[np.uint8]  # from `first` on: READ, WRITTEN and UPDATED, or 0
+
+    @classmethod
+    def of_range(cls, allocation: Allocation, first: int, size: int, use: int) -> "Footprint":
+        return cls(allocation, first, np.broadcast_to(np.uint8(use), size))

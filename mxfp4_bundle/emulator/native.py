@@ -2,8 +2,11 @@
 
 import ctypes
 import functools
+import threading
+from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from pathlib import Path
+from typing import Any
 
 from mxfp4_bundle.toolchain.compiler import pinned_compiler
 from mxfp4_bundle.toolchain.native import build_library, vector_flags
@@ -86,3 +89,19 @@ def library() -> ctypes.CDLL:
         function = getattr(core, name)
         function.restype, function.argtypes = result, arguments
     return core
+
+
+class OneAtATime:
+    """The core's functions behind a lock, since any thread's garbage collection may free memory."""
+
+    def __init__(self, core: ctypes.CDLL) -> None:
+        self._core, self._lock = core, threading.RLock()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            with self._lock:
+                return function(*arguments)
+
+        function = getattr(self._core, name)
+        setattr(self, name, call)
+        return call

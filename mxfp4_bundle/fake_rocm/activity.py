@@ -1,5 +1,6 @@
 """The record of what an import, a call or a test did on the GPU."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -14,8 +15,12 @@ class Activity:
     launches: list[tuple[Launch, Run]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    gemm_stand_ins: list[str] = field(default_factory=list)
-    torch_kernels: list[str] = field(default_factory=list)  # each would be a launch on a GPU
+    gemm_stand_ins: Counter[str] = field(default_factory=Counter)
+    torch_kernels: Counter[str] = field(default_factory=Counter)  # each a launch, on a GPU
+    shown: list[str] = field(default_factory=list)  # at the breakpoint
+    lines_that_saw_junk: set[str] = field(default_factory=set)
+    launch_count: int = 0
+    instructions: int = 0
     is_cut_short: bool = False  # a launch did not finish, so nothing after it means anything
     result: Any = None
 

@@ -80,6 +80,13 @@ def find_kernels(checkout: Path | None = None) -> dict[str, AsmKernel]:
     raise UnjudgedError(f"AMD's code objects are not here; `{INSTALL}` installs them")
 
 
+def checkout_root(folder: Path) -> Path:
+    for root in (folder.resolve(), folder.resolve().parent):  # its package's folder will do too
+        if (root / "aiter/ops/triton").is_dir() and folder.resolve() in (root, root / "aiter"):
+            return root
+    raise InputError(f"{folder} is not a checkout of ROCm/aiter: it has no aiter/ops/triton")
+
+
 def named_checkout() -> Path | None:
     return Path(name) if (name := os.environ.get(CHECKOUT_VARIABLE)) else None
 

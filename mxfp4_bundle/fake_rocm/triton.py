@@ -6,16 +6,15 @@ import math
 import re
 import sys
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 from typing import Any
 
+from mxfp4_bundle.base import scratch
 from mxfp4_bundle.base.cache import digest, lent
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.places import running_line, short_name, users_lines
-from mxfp4_bundle.base.scratch import compiling
 from mxfp4_bundle.base.shortage import shortage_behind
-from mxfp4_bundle.fake_rocm.gpu import Gpu
+from mxfp4_bundle.fake_rocm import patching, private
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 
 RUNNERS_VERSION = "3.6"  # the one that comes with torch 2.10
 
@@ -23,15 +22,11 @@ _ADVICE = f"try again with triton=={RUNNERS_VERSION}.0"
 _REMOVED_SINCE = re.compile("Block pointers|boundary_check|padding_option|thread_barrier")
 
 
-def install(gpu: Gpu) -> None:
-    adapt = functools.partial(_adapt, gpu)
-    if "triton" in sys.modules:
-        adapt()
-    else:
-        sys.meta_path.insert(0, _AfterImport(adapt))
+def install(gpu: EmulatedGpu) -> None:
+    patching.after_import("triton", lambda: _adapt(gpu))
 
 
-def note_version(gpu: Gpu) -> None:
+def note_version(gpu: EmulatedGpu) -> None:
     """For a case that went wrong: another Triton accepts other code, and compiles it otherwise."""
     if version := _other_version():
         gpu.note(
@@ -45,24 +40,7 @@ def _other_version() -> str:
     return "" if version.startswith(f"{RUNNERS_VERSION}.") else version
 
 
-class _AfterImport:
-    def __init__(self, action: Callable[[], None]) -> None:
-        self._action = action
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name) if name == "triton" else None
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_then_act(module: ModuleType) -> None:
-                execute(module)
-                self._action()
-
-            spec.loader.exec_module = execute_then_act
-        return spec
-
-
-def _adapt(gpu: Gpu) -> None:
+def _adapt(gpu: EmulatedGpu) -> None:
     import triton
 
     if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
@@ -70,16 +48,16 @@ def _adapt(gpu: Gpu) -> None:
     from mxfp4_bundle.fake_rocm.triton_driver import Driver
 
     driver = Driver(gpu)
-    triton.runtime.driver._default = driver
+    patching.replace(triton.runtime.driver, **{private.TRITON_DEFAULT_DRIVER: driver})
     triton.runtime.driver.set_active(driver)
     triton.knobs.cache.dir = str(lent("triton", [triton.__version__]))
 
-    @_around(triton.compiler.ASTSource, "hash")
+    @patching.around(triton.compiler.ASTSource, "hash")
     def hash_with_file(original: Any, source: Any) -> str:
         """Triton's keys leave out the file's name, which its line tables hold."""
-        return digest([original(source), source.fn.fn.__code__.co_filename])
+        return digest([original(source), scratch.lasting_name(source.fn.fn.__code__.co_filename)])
 
-    @_around(triton.compiler.CompiledKernel, "_init_handles")
+    @patching.around(triton.compiler.CompiledKernel, private.TRITON_LOAD)
     def load(original: Any, kernel: Any) -> None:
         if "amdgcn" in kernel.asm:
             driver.assembly[kernel.asm["hsaco"]] = kernel.asm["amdgcn"]
@@ -88,11 +66,11 @@ def _adapt(gpu: Gpu) -> None:
         except UnjudgedError as error:
             gpu.refuse(str(error))
 
-    @_around(triton.JITFunction, "_do_compile")
+    @patching.around(triton.JITFunction, private.TRITON_COMPILE)
     def compile_kernel(original: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         """Reports a failure at once, since many files swallow it and fall back."""
         try:
-            with compiling():
+            with scratch.compiling():
                 return original(function, *args, **kwargs)
         except (UnjudgedError, triton.compiler.errors.CompileTimeAssertionFailure):
             raise  # an assertion is how a kernel turns down one of autotune's configurations
@@ -145,10 +123,10 @@ def _allow_spare_colons(tensor: Any) -> None:
                 value = _semantic.expand_dims(value, axis)
         return value
 
-    tensor.__getitem__ = index
+    patching.replace(tensor, __getitem__=index)
 
 
-def _adapt_autotuner(gpu: Gpu, autotuner: type) -> None:
+def _adapt_autotuner(gpu: EmulatedGpu, autotuner: type) -> None:
     """Nothing can be timed, so the first configuration that compiles and fits wins.
 
     Its trial still runs once, between Triton's own hooks: a kernel that accumulates without
@@ -159,7 +137,7 @@ def _adapt_autotuner(gpu: Gpu, autotuner: type) -> None:
         call()
         return [0.0] * 3
 
-    @_around(autotuner, "_bench")
+    @patching.around(autotuner, private.TRITON_AUTOTUNE_TRIAL)
     def try_config(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> list[float]:
         times = [math.inf] * 3
         if not tuner.has_winner:
@@ -167,7 +145,7 @@ def _adapt_autotuner(gpu: Gpu, autotuner: type) -> None:
             tuner.has_winner = math.isfinite(times[0])
         return times
 
-    @_around(autotuner, "run")
+    @patching.around(autotuner, "run")
     def run(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
         tuner.do_bench, tuner.cache_results, tuner.has_winner = run_once, False, False
         kernel = original(tuner, *args, **kwargs)
@@ -178,13 +156,3 @@ def _adapt_autotuner(gpu: Gpu, autotuner: type) -> None:
                 f"its {len(tuner.configs)} configurations: {chosen}"
             )
         return kernel
-
-
-def _around(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replaces a method with the decorated function, which gets the original first."""
-
-    def replace(wrapper: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-        setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
-
-    return replace

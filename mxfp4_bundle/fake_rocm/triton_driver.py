@@ -1,5 +1,6 @@
-"""A Triton driver for gfx950 whose launches go to a `Gpu`. Triton's own JIT does the rest."""
+"""A Triton driver for gfx950 whose launches go to the emulator. Triton's own JIT does the rest."""
 
+import functools
 import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,10 +14,11 @@ from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.base.places import short_name
 from mxfp4_bundle.codeobject.code_object import CodeObject
-from mxfp4_bundle.fake_rocm.gpu import Gpu
-from mxfp4_bundle.fake_rocm.tensors import GPU
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+from mxfp4_bundle.fake_rocm.torch_gpu.memory import GPU
 from mxfp4_bundle.toolchain.binaries import load_binary
 
+_LOADED_BINARIES = 32  # the others are read from the cache again
 _FLOATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}
 _PROPERTIES = {
     "arch": f"{ARCH}:sramecc+:xnack-",
@@ -30,21 +32,24 @@ _PROPERTIES = {
 
 
 class Driver:
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: EmulatedGpu) -> None:
         self.gpu = gpu
         self.utils = self
         self.assembly: dict[bytes, str] = {}  # by binary; with it, no disassembler is needed
-        self.functions: dict[int, tuple[CodeObject, str]] = {}
+        self.functions: dict[int, tuple[bytes, str]] = {}
+        self.code_of = functools.lru_cache(_LOADED_BINARIES)(self._load)
+
+    def _load(self, binary: bytes) -> CodeObject:
+        code = load_binary(binary, self.assembly.get(binary))
+        code.source_names = lambda frame: frame._replace(file=short_name(frame.file))
+        return code
 
     def launcher_cls(self, source: Any, metadata: Any) -> "Launcher":
         return Launcher(self, list(source.signature.values()), metadata)
 
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[int, ...]:
-        text = self.assembly.get(binary)
-        code = load_binary(binary, text)
-        code.source_names = lambda frame: frame._replace(file=short_name(frame.file))
-        handle, kernel = len(self.functions) + 1, code.kernels[name]
-        self.functions[handle] = code, name
+        handle, kernel = len(self.functions) + 1, self.code_of(binary).kernels[name]
+        self.functions[handle] = binary, name
         return handle, handle, kernel.vgprs, kernel.scratch_bytes // 4, kernel.max_threads
 
     def unload_module(self, module: int) -> None:
@@ -119,7 +124,8 @@ class Launcher:
         on_exit: Any,
         *values: Any,
     ) -> None:
-        gpu, (code, name) = self._driver.gpu, self._driver.functions[function]
+        gpu, (binary, name) = self._driver.gpu, self._driver.functions[function]
+        code = self._driver.code_of(binary)
         if len(values) != len(self._signature):
             raise TypeError(f"{name} takes {len(self._signature)} arguments, not {len(values)}")
         grid = (x.__index__(), y.__index__(), z.__index__())
@@ -138,7 +144,7 @@ class Launcher:
         gpu.launch(code, name, grid, block, shared, bytes(arguments), queue or 0)
         if on_exit:
             on_exit(launch_metadata)
-        if scratch:
+        if scratch and not gpu.queues.capture_on(queue or 0):
             gpu.free(scratch)
 
 

@@ -1,7 +1,6 @@
 """Profiles calls on the emulator. This runs in the child process."""
 
 import functools
-from collections import Counter
 
 from mxfp4_bundle.backends.emulated import Emulation
 from mxfp4_bundle.backends.settings import Settings
@@ -52,11 +51,11 @@ class Server:
         if judge(findings, strict=False) != "pass":
             return CaseProfile(shape, None, findings=fold(findings))
 
-        further = len(launches) + len(call.torch_kernels) - 1
+        further = len(launches) + call.torch_kernels.total() - 1
         total = EMPTY_KERNEL_US + FURTHER_LAUNCH_US * further + sum(p.span_us for p in launches)
         notes = [
             f"{name} ({count} in a call) is counted as a bare launch, with no work"
-            for name, count in Counter(call.torch_kernels).items()
+            for name, count in call.torch_kernels.items()
         ]
         return CaseProfile(shape, total, launches, notes=imported.notes + call.notes + notes)
 

@@ -1,7 +1,6 @@
 """The terminal."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 
 from rich import box
@@ -11,7 +10,6 @@ from rich.table import Table
 from mxfp4_bundle.base import progress
 
 _PIPED_WIDTH = 160
-_SECONDS_BETWEEN_LINES = 15.0
 
 
 def console(stderr: bool = False) -> Console:
@@ -36,19 +34,11 @@ def table(*left: str, right: tuple[str, ...] = (), title: str | None = None) -> 
 @contextlib.contextmanager
 def showing_progress(title: str) -> Iterator[None]:
     """A spinner on stderr. A log has none, and gets a line now and then."""
-    errors, start = console(stderr=True), time.monotonic()
-    next_line = _SECONDS_BETWEEN_LINES
-
-    def show(text: str) -> None:
-        nonlocal next_line
-        elapsed = time.monotonic() - start
-        status.update(line := f"{elapsed:.0f} s: {text}")
-        if not errors.is_terminal and elapsed > next_line:
-            errors.print(line)
-            next_line = elapsed + _SECONDS_BETWEEN_LINES
-
+    errors = console(stderr=True)
     with errors.status(title) as status:
-        progress.send_to(show)
+        progress.send_to(
+            status.update if errors.is_terminal else progress.now_and_then(errors.print)
+        )
         try:
             yield
         finally:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from rich.console import Console
 from rich.text import Text
 
-from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.base.findings import Finding, Verdict
 from mxfp4_bundle.report.console import table
 from mxfp4_bundle.verify import Report
 
-_STYLES = {
+STYLES = {
     "pass": "green",
     "fail": "bold red",
     "unjudged": "yellow",
@@ -18,7 +18,6 @@ _STYLES = {
     "warning": "yellow",
     "accepted": "cyan",
 }
-DOUBT = "a hazard means that the result may be wrong on the chip"
 _WARNINGS_OF_A_KIND = 5
 
 
@@ -27,7 +26,7 @@ def print_report(out: Console, report: Report) -> None:
     for result in report.cases:
         cases.add_row(
             str(result.case.shape),
-            Text(result.verdict, _STYLES[result.verdict]),
+            Text(result.verdict, STYLES[result.verdict]),
             "\n".join(launch.kernel for launch in result.launches) or "-",
             "\n".join(f"{launch.instructions:,}" for launch in result.launches) or "-",
         )
@@ -37,18 +36,22 @@ def print_report(out: Console, report: Report) -> None:
         out.print(f"\nnote: {note}", soft_wrap=True)
     counts = Counter(result.verdict for result in report.cases)
     summary = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    verdict = (report.verdict.upper(), _STYLES[report.verdict])
+    verdict = (report.verdict.upper(), STYLES[report.verdict])
     how = "Emulated" if report.cases[0].device == "emulator" else "Run"
-    if accepted := {
-        (f.kind, f.where) for case in report.cases for f in case.findings if f.accepted
-    }:
-        summary += f"; {len(accepted)} finding{'s' * (len(accepted) > 1)} accepted"
-    if any(case.is_doubtful for case in report.cases):
-        summary += f", but {DOUBT}"
+    summary += caveats([f for case in report.cases for f in case.findings], report.verdict)
     out.print(
         Text.assemble("\n", verdict, f" {report.file}: {summary}. {how}: {report.ran_on}."),
         soft_wrap=True,
     )
+
+
+def caveats(findings: list[Finding], verdict: Verdict) -> str:
+    """What the verdict's line must add."""
+    count = len({(finding.kind, finding.where) for finding in findings if finding.accepted})
+    text = f"; {count} finding{'s' * (count > 1)} accepted" if count else ""
+    if verdict == "pass" and any(f.kind == "hazard" and f.is_warning for f in findings):
+        text += ", but a hazard means that the result may be wrong on the chip"
+    return text
 
 
 def _print_findings(out: Console, report: Report) -> None:
@@ -82,7 +85,7 @@ def print_finding(out: Console, finding: Finding, shapes: list[str]) -> None:
     )
     label = "accepted" if finding.accepted else label
     place = f"{finding.where}: " if finding.where else ""
-    heading = (f"{label} [{finding.kind}]", _STYLES[label])
+    heading = (f"{label} [{finding.kind}]", STYLES[label])
     out.print(Text.assemble("\n", (place, "bold"), heading, f" {finding.message}"), soft_wrap=True)
     details = [("called from", caller) for caller in finding.called_from]
     if finding.instruction:
@@ -96,7 +99,7 @@ def print_finding(out: Console, finding: Finding, shapes: list[str]) -> None:
     if finding.is_remote:
         details.append(("weight", "so unlikely a case does not fail --strict"))
     if finding.schedule:
-        details.append(("schedule", f"seed {finding.schedule}, which follows from the case's seed"))
+        details.append(("schedule", f"seed {finding.schedule}"))
     if shapes:
         details.append(("shapes", ", ".join(shapes)))
     for name, value in details:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from mxfp4_bundle.backends.backend import Backend
+from mxfp4_bundle.fake_rocm import private
 from mxfp4_bundle.problems.trial import Role, Trial, tensors_of, with_tensors
 
 
@@ -70,8 +71,8 @@ def _ties(inputs: list[Any]) -> list[_Ties]:
         _Ties(
             (
                 sys.getrefcount(t),
-                t._use_count(),
-                torch._C._storage_Use_Count(t.untyped_storage()._cdata),
+                private.tensor_use_count(t),
+                private.storage_use_count(private.storage_handle.__get__(t.untyped_storage())),
             ),
             (weakref.getweakrefcount(t), len(vars(t))),
         )

@@ -82,6 +82,8 @@ def verify_cases(
                 result = replace(result, verdict="unjudged", findings=[doubt])
             results.append(result)
             on_case(result)
+    if (stop := settings.breakpoint) and not any(map(stop.is_shown_in, (r.notes for r in results))):
+        results[0].notes.append(stop.miss)
     return Report(str(file), ran_on, results)
 
 

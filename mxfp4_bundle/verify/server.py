@@ -42,7 +42,7 @@ def serve(
             except UnjudgedError as error:
                 result = replace(result, findings=[Finding("unsupported", str(error))])
         findings = fold(map(_with_advice, imported.findings + result.findings))
-        notes = imported.notes + result.notes
+        notes = imported.notes + imported.shown + result.notes
         result = replace(result, verdict=judge(findings, strict), findings=findings, notes=notes)
         return Last(result) if backend.is_spoiled else result
 
@@ -73,6 +73,7 @@ def _judge_calls(
         for launch, run in first.call.launches
     ]
     notes = first.call.notes + (_scalar_scale_notes(first.call) if first.wrong_count else [])
+    notes += first.call.shown
     if backend.name == "gpu" and first.trial.author:
         notes.append(f"the reference was {first.trial.author}")
     return replace(

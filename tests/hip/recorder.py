@@ -12,12 +12,14 @@ from pathlib import Path
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.fake_rocm import hip
+from mxfp4_bundle.fake_rocm.queues import Queues
 
 
 class RecordingGpu:
     def __init__(self):
         self.launches, self.findings, self.freed = [], [], []
         self.blocks, self.variables = [], {}
+        self.queues = Queues(self.findings.append)
 
     def launch(
         self, code, kernel, grid, block, shared_bytes, arguments, queue=0, is_vendor_code=False
@@ -52,10 +54,10 @@ class RecordingGpu:
     def free(self, address):
         self.freed.append(address)
 
-    def fill(self, address, pattern, count):
+    def fill(self, address, pattern, count, stream):
         ctypes.memmove(address, pattern * count, len(pattern) * count)
 
-    def copy(self, destination, source, size):
+    def copy(self, destination, source, size, stream):
         ctypes.memmove(destination, source, size)
 
     def report(self, kind, message, where="", severity="error"):

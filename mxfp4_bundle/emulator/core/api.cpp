@@ -139,7 +139,11 @@ i64 device_launch(Device* device, const Dispatch* dispatch, u32 number, FindingS
 // The workgroups that the launch in progress has ended. Another thread may ask.
 u64 device_progress(const Device* device) { return device->ended; }
 
+// If none were recorded, a region that was written at all is sent whole, with no uses.
 void device_take_footprints(Device* device, FootprintSink sink) {
+  device->memory.take_written([&](const Region& region) {
+    if (device->footprints.empty()) sink(region.address(), 0, region.size, nullptr);
+  });
   for (const auto& [address, each] : std::exchange(device->footprints, {}))
     sink(address, each.first, each.end, each.uses.get() + each.first);
 }

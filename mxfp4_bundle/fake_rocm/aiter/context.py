@@ -7,10 +7,11 @@ from typing import NoReturn
 
 import torch
 
-from mxfp4_bundle.fake_rocm.gpu import Gpu
-from mxfp4_bundle.fake_rocm.tensors import TensorMemory
+from mxfp4_bundle.fake_rocm import private
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+from mxfp4_bundle.fake_rocm.torch_gpu.memory import TensorMemory
 
-gpu: Gpu
+gpu: EmulatedGpu
 memory: TensorMemory
 refuse: Callable[[str], NoReturn]
 checkout: Path | None
@@ -23,7 +24,7 @@ def bind(tensors: TensorMemory, folder: Path | None) -> None:
 
 def refuse_missing(name: str) -> NoReturn:
     advice = (
-        "--aiter DIR supplies only aiter's Python and Triton code and its FP4 assembly GEMM"
+        "the checkout lacks it, or it is native code"
         if checkout
         else "if it is Python or Triton code, name a checkout of ROCm/aiter with --aiter DIR"
     )
@@ -38,7 +39,7 @@ def require_gpu(what: str, *tensors: torch.Tensor) -> None:
 @contextlib.contextmanager
 def on_host() -> Iterator[None]:
     """Within this, torch works on device memory directly, and its steps count as no kernels."""
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+    with private.no_function_modes(), private.no_dispatch_modes():
         yield
 
 

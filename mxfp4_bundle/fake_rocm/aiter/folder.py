@@ -1,5 +1,6 @@
 """The file's own copy of aiter's folder, since many files write tuning tables or patches there."""
 
+import atexit
 import builtins
 import contextlib
 import functools
@@ -8,19 +9,21 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from mxfp4_bundle.base import scratch
 from mxfp4_bundle.base.errors import BundleError
-from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.base.places import count_as_library
+from mxfp4_bundle.fake_rocm import aiter_kernels, patching
 from mxfp4_bundle.fake_rocm.aiter import context
 from mxfp4_bundle.fake_rocm.aiter_kernels import ON_THE_RUNNER
 from mxfp4_bundle.isolation.installs import started_command
 
-# These need no native code, so a checkout's own are used, with everything under them.
-PURE_PYTHON = ("aiter/ops/triton", "aiter/ops/shuffle.py", "aiter/utility")
+_CORE = "aiter/jit/core.py"
+# A sparse checkout, with no core, can supply these. They need nothing else of aiter's.
+_SELF_CONTAINED = ("aiter/ops/triton", "aiter/ops/shuffle.py", "aiter/utility")
 
 # Audit events that change a file, and which of their arguments are paths.
 _CHANGES = {
@@ -47,21 +50,41 @@ _IN_A_COMMAND = re.compile(rf"(-I\s*|-isystem\s*)?{ON_THE_RUNNER}(?![\w.-])")
 class Folder:
     """Holds the parts of aiter that are modelled. A file that needs another part is refused."""
 
-    def __init__(self, checkout: Path | None) -> None:
+    def __init__(self, checkout: Path | None, is_copied: bool) -> None:
         self._checkout, self._is_served = checkout, False
-        self._writable = PURE_PYTHON if checkout else ()
-        self._readable = list(self._writable)
+        self._is_whole = checkout is not None and (checkout / _CORE).is_file()
+        self._is_copied = is_copied or not self._is_whole
+        self._writable = ("aiter",) if self._is_whole else _SELF_CONTAINED if checkout else ()
+        self._readable = ["."] if self._is_whole else list(self._writable)
+        self._held = contextlib.ExitStack()
+
+    def has_module(self, name: str) -> bool:
+        packages = (part.removesuffix(".py").replace("/", ".") for part in self._writable)
+        return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
     @functools.cached_property
     def root(self) -> Path:
-        root = Path(tempfile.mkdtemp(prefix="aiter-")).resolve()
+        folder = os.environ.get(scratch.VARIABLE) or self._held.enter_context(
+            scratch.scratch_folder()
+        )
+        atexit.register(self._held.close)
+        os.environ["AITER_JIT_DIR"] = str(Path(folder, "aiter-builds"))
+        if self._checkout and not self._is_copied:
+            return self._checkout
+        root = Path(folder, "aiter-copy").resolve()
+        root.mkdir()
+        count_as_library(root)
         if self._checkout:
-            for part in PURE_PYTHON:
+            for part in self._writable:
                 _copy(self._checkout / part, root / part)
+            for other in self._checkout.iterdir() if self._is_whole else ():
+                if other.name != "aiter":
+                    (root / other.name).symlink_to(other)
         # Not writable: gemm_a4w4 loads the originals, so it would miss a change to these.
         with contextlib.suppress(BundleError):
             [kernel, *_] = aiter_kernels.find_kernels(self._checkout).values()
-            _copy(kernel.path.parent, root / aiter_kernels.FOLDER)
+            if not self._is_whole:
+                _copy(kernel.path.parent, root / aiter_kernels.FOLDER)
             self._readable.append(aiter_kernels.FOLDER)
         sys.addaudithook(functools.partial(self._guard_files, root))
         return root
@@ -88,7 +111,7 @@ class Folder:
             return functools.partial(lambda *args, **named: function(*map(moved, args), **named))
 
         for owner, name in ((builtins, "open"), (io, "open"), *((os, n) for n in _TAKE_PATHS)):
-            setattr(owner, name, redirected(getattr(owner, name)))
+            patching.replace(owner, **{name: redirected(getattr(owner, name))})
         sys.addaudithook(_guard_commands)
 
     def _guard_files(self, root: Path, event: str, arguments: tuple[Any, ...]) -> None:
@@ -108,7 +131,7 @@ class Folder:
                     map(part.is_relative_to, self._writable if is_change else self._readable)
                 ):
                     context.refuse_missing(f"{'changing ' if is_change else ''}aiter's {part}")
-            elif is_change and self._is_original(file):
+            elif is_change and self._is_original(file) and "__pycache__" not in file.parts:
                 context.refuse(f"the file changes {file}, but --aiter's checkout is only read")
 
     def _is_original(self, file: Path) -> bool:

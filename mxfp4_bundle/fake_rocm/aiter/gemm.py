@@ -95,7 +95,14 @@ def gemm_a4w4_asm(
     )
     context.gpu.note("the product came from aiter's assembly GEMM")
     context.gpu.launch(
-        code, kernel.name, launch.grid, launch.block, 0, launch.arguments, is_vendor_code=True
+        code,
+        kernel.name,
+        launch.grid,
+        launch.block,
+        0,
+        launch.arguments,
+        context.gpu.queues.current.stream,
+        is_vendor_code=True,
     )
     return out
 

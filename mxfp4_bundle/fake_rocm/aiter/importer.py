@@ -9,9 +9,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.fake_rocm.aiter import context
-from mxfp4_bundle.fake_rocm.aiter.folder import PURE_PYTHON, Folder
+from mxfp4_bundle.fake_rocm.aiter import context, native
+from mxfp4_bundle.fake_rocm.aiter.folder import Folder
 
 # The modules of this package whose `__all__` each of aiter's modules offers.
 _STAND_INS = {
@@ -42,14 +41,7 @@ _TRITON_HELPERS = {
         "utils._triton.pid_preprocessing.remap_xcd",
     )
 }
-_FROM_CHECKOUT = tuple(f"{part.removesuffix('.py').replace('/', '.')}." for part in PURE_PYTHON)
-
-
-def checkout_root(folder: Path) -> Path:
-    for root in (folder.resolve(), folder.resolve().parent):  # its package's folder will do too
-        if (root / "aiter/ops/triton").is_dir() and folder.resolve() in (root, root / "aiter"):
-            return root
-    raise InputError(f"{folder} is not a checkout of ROCm/aiter: it has no aiter/ops/triton")
+_GEMM = "aiter.ops.gemm_op_a4w4"  # its native code is modelled
 
 
 class _Placeholder(ModuleType):
@@ -77,14 +69,21 @@ class _Placeholder(ModuleType):
 
 
 class _SourceLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        if self.name == "aiter.jit.core":
+            native.disarm(module, Path(self.path).parents[2])
+        elif self.name == _GEMM:
+            _add_stand_ins(module)
+            vars(torch.ops.aiter).update(_stand_ins_for(_GEMM))
+
     def path_stats(self, path: str) -> NoReturn:
         """Turns bytecode off, since it could hide a patch made within the same second."""
         raise OSError
 
 
 class Importer:
-    def __init__(self, checkout: Path | None, folder: Folder) -> None:
-        self._checkout = checkout
+    def __init__(self, folder: Folder) -> None:
         self._folder = folder
 
     def find_spec(
@@ -93,7 +92,7 @@ class Importer:
         if name.partition(".")[0] != "aiter":
             return None
         place = self._folder.root.joinpath(*name.split("."))
-        if self._checkout and f"{name}.".startswith(_FROM_CHECKOUT):
+        if self._folder.has_module(name):
             spec = PathFinder.find_spec(name, [str(place.parent)])
             if spec and spec.origin:
                 spec.loader = _SourceLoader(name, spec.origin)
@@ -108,8 +107,15 @@ class Importer:
         return _Placeholder(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        for name in _STAND_INS.get(module.__name__, ()):
-            source = importlib.import_module(f"{__package__}.{name}")
-            vars(module).update({export: getattr(source, export) for export in source.__all__})
+        _add_stand_ins(module)
         if module.__name__ == "aiter":
             vars(torch.ops)["aiter"] = module  # where aiter registers its functions too
+
+
+def _stand_ins_for(module: str) -> dict[str, Any]:
+    sources = (importlib.import_module(f"{__package__}.{n}") for n in _STAND_INS.get(module, ()))
+    return {export: getattr(source, export) for source in sources for export in source.__all__}
+
+
+def _add_stand_ins(module: ModuleType) -> None:
+    vars(module).update(_stand_ins_for(module.__name__))

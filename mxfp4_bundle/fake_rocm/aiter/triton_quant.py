@@ -23,7 +23,15 @@ def quantize_into(what: str, x: torch.Tensor, packed: torch.Tensor, scales: torc
     context.require_gpu(what, x)
     if x.shape[1] % reference.BLOCK:
         context.refuse_missing(f"{what} on rows of {x.shape[1]} values")
-    context.gpu.stand_in(what)
+
+    def step(stream: int) -> None:
+        context.gpu.stand_in(what)
+        _quantize_on_host(x, packed, scales)
+
+    context.gpu.queues.submit(context.gpu.queues.current.stream, step)
+
+
+def _quantize_on_host(x: torch.Tensor, packed: torch.Tensor, scales: torch.Tensor) -> None:
     with context.on_host():
         junk = context.memory.shadow(x).reshape(len(x), -1, reference.BLOCK).any(2)
         codes, exponents = reference.quantize(x)

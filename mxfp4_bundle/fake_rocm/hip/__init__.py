@@ -1,11 +1,14 @@
 """Stands in for HIP's host side: torch's extension builder, hipcc, hiprtc and the runtime."""
 
 import os
+from typing import TYPE_CHECKING
 
-from mxfp4_bundle.fake_rocm.gpu import Gpu
+if TYPE_CHECKING:
+    from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+    from mxfp4_bundle.fake_rocm.hip.runtime import Runtime
 
 
-def install(gpu: Gpu) -> None:
+def install(gpu: "EmulatedGpu") -> "Runtime":
     """Route this process's HIP builds and calls to `gpu`."""
     # Imported here because the stand-in hipcc, a short-lived program, needs none of them.
     from mxfp4_bundle.fake_rocm.hip import extension, redirect
@@ -14,6 +17,8 @@ def install(gpu: Gpu) -> None:
 
     os.environ.pop("PYTORCH_ROCM_ARCH", None)  # the user's own, which the runner would not have
     reporter = Reporter(gpu)
-    Runtime(gpu, reporter).attach()
+    runtime = Runtime(gpu, reporter)
+    runtime.attach()
     redirect.install(reporter)
     extension.install(reporter)
+    return runtime

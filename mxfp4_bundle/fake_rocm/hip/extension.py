@@ -13,6 +13,7 @@ from typing import Any
 
 from mxfp4_bundle.base.cache import cached, digest
 from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
 from mxfp4_bundle.fake_rocm.hip.flags import architectures
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
@@ -49,8 +50,11 @@ def install(reporter: Reporter) -> None:
     from torch.utils import cpp_extension
 
     builder = ExtensionBuilder(reporter)
-    vars(cpp_extension).update(
-        load_inline=builder.load_inline, load=builder.load, ROCM_HOME=os.environ["ROCM_PATH"]
+    patching.replace(
+        cpp_extension,
+        load_inline=builder.load_inline,
+        load=builder.load,
+        ROCM_HOME=os.environ["ROCM_PATH"],
     )
 
 

@@ -9,12 +9,13 @@ from mxfp4_bundle.toolchain.hip_command import INCLUDE
 from mxfp4_bundle.toolchain.native import build_library
 
 _NATIVE = Path(__file__).with_name("native")
-_NAME = "mxfp4_hip"
+_NAME, ROCMS_NAME = "mxfp4_hip", "libamdhip64.so.7"
 _DECLARATION = re.compile(r"^(?:hipError_t|hiprtcResult|int|const char\s?\*)\s+(hip\w+)\s*\(", re.M)
 
 
 @functools.cache
-def runtime_library() -> Path:
+def runtime_library(as_rocms: bool = False) -> Path:
+    """`as_rocms` gives it the name and symbol version that a prebuilt library asks for."""
     include = find_hip().include
     headers = (
         include / "hip/hip_runtime_api.h",
@@ -27,7 +28,7 @@ def runtime_library() -> Path:
     flags = [
         *("-O1", "-D__HIP_PLATFORM_AMD__", f"-isystem{INCLUDE}", f"-isystem{include}"),
         "-DEVERY_HIP_FUNCTION=" + "".join(f"UNMODELLED({name})" for name in names),
-        f"-Wl,-soname,lib{_NAME}.so",
-        f"-Wl,--version-script={_NATIVE / 'symbols.map'}",
+        f"-Wl,-soname,{ROCMS_NAME if as_rocms else f'lib{_NAME}.so'}",
+        f"-Wl,--version-script={_NATIVE / ('rocms_symbols.map' if as_rocms else 'symbols.map')}",
     ]
     return build_library(_NAME, sorted(_NATIVE.glob("*.cpp")), flags)

@@ -13,40 +13,59 @@ from pathlib import Path
 from typing import Any
 
 import mxfp4_bundle
+from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.cache import cache_dir, cached
+from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.hip import hipcc
 from mxfp4_bundle.fake_rocm.hip.library import runtime_library
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
 from mxfp4_bundle.fake_rocm.hip.units import BuildFailure
-from mxfp4_bundle.toolchain.compiler import find_hip, find_rocm
+from mxfp4_bundle.toolchain.compiler import find_hip, find_rocm, pinned_compiler
 
 _HIPCC = re.compile(r"/opt/rocm[^/\s]*/(?:hip/)?bin/hipcc\b")
 _OUR_LIBRARY = re.compile(r"lib(amdhip64|hiprtc)\.so[.\d]*")
 _ROCM_LIBRARY = re.compile(r"lib(hip|roc|hsa|amd)")
 _ROCM_PROGRAM = re.compile(r"/opt/rocm|(.*/)?(amdclang|rocm|hipconfig|clang-offload-bundler)")
+_HIP_VERSION = "7.1.25424"
+_ROCMINFO = f"""Agent 1
+  Name:                    {hardware.ARCH}
+  Marketing Name:          AMD Instinct MI355X
+  Device Type:             GPU
+  Chip ID:                 30115(0x75a3)
+  Compute Unit:            {hardware.COMPUTE_UNITS}
+  Wavefront Size:          {hardware.LANES}(0x40)"""
 
 
 def stand_in_rocm() -> Path:
-    """A folder laid out like /opt/rocm, with our hipcc, our runtime and AMD's headers."""
+    """A folder laid out like /opt/rocm, with our programs, our runtime and AMD's headers."""
     package_root = str(Path(mxfp4_bundle.__file__).parent.parent)
     command = shlex.join([sys.executable, "-P", "-m", hipcc.__name__])
-    script = (
-        "#!/bin/sh\n"
+    run_hipcc = (
         f"export MXFP4_BUNDLE_CACHE={shlex.quote(str(cache_dir()))}\n"
         f"export PYTHONPATH={shlex.quote(package_root)}${{PYTHONPATH:+:$PYTHONPATH}}\n"
-        f'exec {command} "$@"\n'
+        f'exec {command} "$@"'
     )
+    scripts = {
+        "bin/hipcc": run_hipcc,
+        "bin/hipconfig": f'case "$1" in --version|-v) printf {_HIP_VERSION};; *) exit 1;; esac',
+        "bin/rocm_agent_enumerator": f"echo {hardware.ARCH}",
+        "bin/rocminfo": f"echo {shlex.quote(_ROCMINFO)}",
+        "llvm/bin/ld.lld": f'exec {shlex.join(map(str, pinned_compiler().lld))} "$@"',
+    }
 
     def build(folder: Path) -> None:
-        (folder / "bin").mkdir()
-        (folder / "bin/hipcc").write_text(script, encoding="utf-8")
-        (folder / "bin/hipcc").chmod(0o755)
+        for name, text in scripts.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(f"#!/bin/sh\n{text}\n", encoding="utf-8")
+            (folder / name).chmod(0o755)
         (folder / "include").symlink_to(find_hip().include)
+        (folder / "amdgcn").mkdir()
+        (folder / "amdgcn/bitcode").symlink_to(find_hip().bitcode)
         (folder / "lib").mkdir()
         for name in ("amdhip64", "hiprtc", "c10_hip", "torch_hip"):
             (folder / f"lib/lib{name}.so").symlink_to(runtime_library())
 
-    return cached("rocm", [script, runtime_library(), find_hip().include], build)
+    return cached("rocm", [scripts, runtime_library(), find_hip().include], build)
 
 
 def install(reporter: Reporter) -> None:
@@ -99,8 +118,8 @@ def _redirect_programs(stand_in: Path, reporter: Reporter) -> None:
         report_failures()
         return status
 
-    _replace(subprocess.Popen, __init__=redirected_start, wait=reporting_wait)
-    _replace(os, system=redirected_system)
+    patching.replace(subprocess.Popen, __init__=redirected_start, wait=reporting_wait)
+    patching.replace(os, system=redirected_system)
 
 
 def _redirect_libraries(reporter: Reporter) -> None:
@@ -120,10 +139,5 @@ def _redirect_libraries(reporter: Reporter) -> None:
         file = f"lib{name}.so"
         return file if _OUR_LIBRARY.fullmatch(file) else find_library(name)
 
-    _replace(ctypes.CDLL, __init__=redirected_open)
-    _replace(ctypes.util, find_library=redirected_find)
-
-
-def _replace(owner: object, **attributes: object) -> None:
-    for name, value in attributes.items():
-        setattr(owner, name, value)
+    patching.replace(ctypes.CDLL, __init__=redirected_open)
+    patching.replace(ctypes.util, find_library=redirected_find)

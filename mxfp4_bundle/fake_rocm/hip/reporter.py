@@ -7,7 +7,7 @@ from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.base.places import running_line, short_name, users_lines
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.codeobject.source_map import SOURCE_NAME, Frame, SourceNames
-from mxfp4_bundle.fake_rocm.gpu import Gpu
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.lines import LineMatcher
 from mxfp4_bundle.fake_rocm.hip.units import BuildFailure
 
@@ -15,7 +15,7 @@ MAX_DIAGNOSTICS = 6000  # characters
 
 
 class Reporter:
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: EmulatedGpu) -> None:
         self._gpu = gpu
 
     def report(self, kind: str, message: str) -> None:
@@ -42,6 +42,8 @@ class Reporter:
         """Make `code.frames` name lines of the user's Python, or else those of the file `name`."""
         if code.source:
             code.source_names = _source_names(code.source, name)
+        else:
+            code.source_names = lambda frame: frame._replace(file=short_name(frame.file))
         return code
 
 

@@ -14,12 +14,14 @@ from mxfp4_bundle.codeobject.code_object import CodeObject, Kernel
 from mxfp4_bundle.codeobject.demangle import display_name
 from mxfp4_bundle.codeobject.elf import BinaryError, WrongArchitectureError, binary_size
 from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.fake_rocm.gpu import Gpu
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.library import runtime_library
+from mxfp4_bundle.fake_rocm.hip.ordering import Ordering, UnknownHandleError, stream_of
 from mxfp4_bundle.fake_rocm.hip.pointers import Memory, store, text_at, word_at
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
 from mxfp4_bundle.fake_rocm.hip.rtc import RuntimeCompiler
 from mxfp4_bundle.fake_rocm.hip.units import NOTE_MARK
+from mxfp4_bundle.fake_rocm.queues import CaptureError
 from mxfp4_bundle.toolchain.binaries import load_binary
 
 _Handler = ctypes.CFUNCTYPE(
@@ -43,6 +45,7 @@ class Status(IntEnum):
     NOT_FOUND = 500
     LAUNCH_FAILURE = 719
     NOT_SUPPORTED = 801
+    CAPTURE_UNSUPPORTED = 900
 
 
 @dataclass
@@ -61,16 +64,17 @@ class Module:
 
 
 class Runtime:
-    def __init__(self, gpu: Gpu, reporter: Reporter) -> None:
+    def __init__(self, gpu: EmulatedGpu, reporter: Reporter) -> None:
         self._gpu, self._reporter = gpu, reporter
-        self._rtc = RuntimeCompiler(reporter)
+        self._servers = {"rtc": RuntimeCompiler(reporter), "order": Ordering(gpu.queues)}
         # A handle is the address of a host stub or variable, or the id of the object kept here.
         self._modules: dict[int, Module] = {}
         self._names: dict[int, tuple[Module, str]] = {}
         self._handler = _Handler(self._serve)
 
-    def attach(self) -> None:
-        library = ctypes.CDLL(str(runtime_library()), ctypes.RTLD_GLOBAL)
+    def attach(self, as_rocms: bool = False) -> None:
+        mode = ctypes.RTLD_LOCAL if as_rocms else ctypes.RTLD_GLOBAL
+        library = ctypes.CDLL(str(runtime_library(as_rocms)), mode)
         library.mxfp4_attach(self._handler)
         atexit.register(self._detach, library)  # which also keeps the handler alive
 
@@ -81,8 +85,16 @@ class Runtime:
         """ctypes would print an exception and carry on, so each becomes a finding."""
         method = name.decode()
         try:
-            server = self._rtc if method.startswith("rtc_") else self
-            return getattr(server, method.removeprefix("rtc_"))(*arguments[:count]) or 0
+            prefix, _, rest = method.partition("_")
+            server, action = (
+                (self._servers[prefix], rest) if prefix in self._servers else (self, method)
+            )
+            return getattr(server, action)(*arguments[:count]) or 0
+        except CaptureError as error:
+            self._reporter.report("launch", str(error))
+            return Status.CAPTURE_UNSUPPORTED
+        except UnknownHandleError:
+            return Status.INVALID_HANDLE
         except HipError as error:
             if error.finding:
                 self._reporter.report("launch", error.finding)
@@ -182,7 +194,9 @@ class Runtime:
         code, kernel = self._kernel(function)
         arguments = _buffer(kernel, extra) if extra else _packed(kernel, parameters)
         grid, block, is_amds = (gx, gy, gz), (bx, by, bz), self._names[function][0].is_vendor_code
-        self._gpu.launch(code, kernel.name, grid, block, shared_bytes, arguments, queue, is_amds)
+        self._gpu.launch(
+            code, kernel.name, grid, block, shared_bytes, arguments, stream_of(queue), is_amds
+        )
 
     def describe(self, function: int, out: int) -> None:
         _, kernel = self._kernel(function)
@@ -209,13 +223,13 @@ class Runtime:
     def free(self, address: int) -> None:
         self._gpu.free(address)
 
-    def fill(self, address: int, pattern: int, width: int, count: int) -> None:
+    def fill(self, address: int, pattern: int, width: int, count: int, stream: int) -> None:
         if count:
-            self._gpu.fill(address, ctypes.string_at(pattern, width), count)
+            self._gpu.fill(address, ctypes.string_at(pattern, width), count, stream_of(stream))
 
-    def copy(self, destination: int, source: int, size: int) -> None:
+    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         if size:
-            self._gpu.copy(destination, source, size)
+            self._gpu.copy(destination, source, size, stream_of(stream))
 
 
 def _explicit_size(kernel: Kernel) -> int:

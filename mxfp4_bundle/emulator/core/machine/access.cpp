@@ -91,6 +91,8 @@ void Launch::perform_private(Wave& wave, Region& region, u64 limit, u64 lane_str
 
 void Launch::move_data(Wave& wave, Access& access) {
   for (auto& observer : observers_) observer->access(wave, *wave.current, access);
+  if (access.kind != Access::kLoad && !access.region->was_written)
+    access.region->was_written = true;
   if (access.kind == Access::kAtomic) check_alignment(wave, access, access.lanes, false);
   if (wave.current->has(kAtomic | kWaits | kSkipsL1 | kScoped))
     notice_synchronization(wave, access);

@@ -1,12 +1,9 @@
-// HIP's runtime API. Whatever touches device memory or code goes to Python. Every operation has
-// finished when it returns, so there is never anything to wait for.
+// HIP's runtime API. Whatever touches device memory or code, or orders work, goes to Python.
 
 #include <hip/hiprtc.h>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
-#include <chrono>
 #include <cstring>
 #include <vector>
 
@@ -46,15 +43,14 @@ hipError_t symbol_range(const void* symbol, size_t offset, size_t size, char*& a
                                                            : noted(hipErrorInvalidValue);
 }
 
+hipError_t awaited(hipError_t status, hipStream_t queue) {
+  return status ? status : hipStreamSynchronize(queue);
+}
+
 // The host writes such memory directly, unseen, so it has to count as initialised.
 hipError_t host_visible(void** out, size_t size) {
   if (hipError_t status = hipMalloc(out, size)) return status;
-  return hipMemset(*out, 0, size);
-}
-
-hipError_t new_queue(hipStream_t* out) {
-  static std::atomic<uintptr_t> next = 16;  // past the handles that HIP reserves
-  return answer(out, next++);
+  return awaited(hipMemset(*out, 0, size), {});
 }
 
 // Tensors here live on the CPU, whose index is -1.
@@ -90,10 +86,6 @@ ErrorText error_text(hipError_t code) {
 }
 
 }  // namespace
-
-struct ihipEvent_t {
-  std::chrono::steady_clock::time_point recorded;
-};
 
 extern "C" {
 
@@ -246,56 +238,61 @@ hipError_t hipMallocManaged(void** out, size_t size, unsigned) { return host_vis
 hipError_t hipHostMalloc(void** out, size_t size, unsigned) { return host_visible(out, size); }
 hipError_t hipHostAlloc(void** out, size_t size, unsigned) { return host_visible(out, size); }
 hipError_t hipHostGetDevicePointer(void** out, void* host, unsigned) { return answer(out, host); }
-hipError_t hipFree(void* block) { return block ? python("free", block) : hipSuccess; }
-hipError_t hipFreeAsync(void* block, hipStream_t) { return hipFree(block); }
+hipError_t hipFreeAsync(void* block, hipStream_t) {
+  return block ? python("free", block) : hipSuccess;
+}
+hipError_t hipFree(void* block) {
+  if (hipError_t status = block ? hipDeviceSynchronize() : hipSuccess) return status;
+  return hipFreeAsync(block, {});
+}
 hipError_t hipHostFree(void* block) { return hipFree(block); }
 hipError_t hipMemGetInfo(size_t* available, size_t* total) {
   if (available) *available = mi355x::kMemoryBytes;
   return answer(total, mi355x::kMemoryBytes);
 }
 
-#define FILL(name, Value, width)                                             \
-  hipError_t name(void* to, Value value, size_t count) {                     \
-    return python("fill", to, &value, width, count);                         \
-  }                                                                          \
-  hipError_t name##Async(void* to, Value value, size_t count, hipStream_t) { \
-    return name(to, value, count);                                           \
-  }
+#define FILL(name, Value, width)                                                   \
+  hipError_t name##Async(void* to, Value value, size_t count, hipStream_t queue) { \
+    return python("fill", to, &value, width, count, queue);                        \
+  }                                                                                \
+  hipError_t name(void* to, Value value, size_t count) { return name##Async(to, value, count, {}); }
 FILL(hipMemset, int, 1)
 FILL(hipMemsetD8, unsigned char, 1)
 FILL(hipMemsetD16, unsigned short, 2)
 FILL(hipMemsetD32, int, 4)
 
-hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind) {
-  return python("copy", to, from, size);
-}
-hipError_t hipMemcpyAsync(void* to, const void* from, size_t size, hipMemcpyKind kind,
-                          hipStream_t) {
-  return hipMemcpy(to, from, size, kind);
+hipError_t hipMemcpyAsync(void* to, const void* from, size_t size, hipMemcpyKind,
+                          hipStream_t queue) {
+  return python("copy", to, from, size, queue);
 }
 hipError_t hipMemcpyWithStream(void* to, const void* from, size_t size, hipMemcpyKind kind,
-                               hipStream_t) {
-  return hipMemcpy(to, from, size, kind);
+                               hipStream_t queue) {
+  return awaited(hipMemcpyAsync(to, from, size, kind, queue), queue);
 }
-#define COPY(name, From)                                                                       \
-  hipError_t name(void* to, From from, size_t size) { return python("copy", to, from, size); } \
-  hipError_t name##Async(void* to, From from, size_t size, hipStream_t) {                      \
-    return name(to, from, size);                                                               \
+hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind kind) {
+  return hipMemcpyWithStream(to, from, size, kind, {});
+}
+#define COPY(name, From)                                                        \
+  hipError_t name##Async(void* to, From from, size_t size, hipStream_t queue) { \
+    return python("copy", to, from, size, queue);                               \
+  }                                                                             \
+  hipError_t name(void* to, From from, size_t size) {                           \
+    return hipMemcpy(to, from, size, hipMemcpyDefault);                         \
   }
 COPY(hipMemcpyHtoD, const void*)
 COPY(hipMemcpyDtoH, void*)
 COPY(hipMemcpyDtoD, void*)
-hipError_t hipMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
-                       size_t height, hipMemcpyKind kind) {
+hipError_t hipMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                            size_t width, size_t height, hipMemcpyKind kind, hipStream_t queue) {
   for (size_t row = 0; row < height; ++row)
-    if (hipError_t status =
-            hipMemcpy((char*)to + row * to_pitch, (char*)from + row * from_pitch, width, kind))
+    if (hipError_t status = hipMemcpyAsync((char*)to + row * to_pitch,
+                                           (char*)from + row * from_pitch, width, kind, queue))
       return status;
   return hipSuccess;
 }
-hipError_t hipMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                            size_t width, size_t height, hipMemcpyKind kind, hipStream_t) {
-  return hipMemcpy2D(to, to_pitch, from, from_pitch, width, height, kind);
+hipError_t hipMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                       size_t height, hipMemcpyKind kind) {
+  return awaited(hipMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, {}), {});
 }
 
 // __device__ variables
@@ -305,56 +302,86 @@ hipError_t hipGetSymbolAddress(void** out, const void* symbol) {
 hipError_t hipGetSymbolSize(size_t* out, const void* symbol) {
   return python("variable", symbol, 0, out);
 }
-hipError_t hipMemcpyToSymbol(const void* symbol, const void* from, size_t size, size_t offset,
-                             hipMemcpyKind kind) {
+hipError_t hipMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size, size_t offset,
+                                  hipMemcpyKind kind, hipStream_t queue) {
   char* to = nullptr;
   if (hipError_t status = symbol_range(symbol, offset, size, to)) return status;
-  return hipMemcpy(to, from, size, kind);
+  return hipMemcpyAsync(to, from, size, kind, queue);
+}
+hipError_t hipMemcpyFromSymbolAsync(void* to, const void* symbol, size_t size, size_t offset,
+                                    hipMemcpyKind kind, hipStream_t queue) {
+  char* from = nullptr;
+  if (hipError_t status = symbol_range(symbol, offset, size, from)) return status;
+  return hipMemcpyAsync(to, from, size, kind, queue);
+}
+hipError_t hipMemcpyToSymbol(const void* symbol, const void* from, size_t size, size_t offset,
+                             hipMemcpyKind kind) {
+  return awaited(hipMemcpyToSymbolAsync(symbol, from, size, offset, kind, {}), {});
 }
 hipError_t hipMemcpyFromSymbol(void* to, const void* symbol, size_t size, size_t offset,
                                hipMemcpyKind kind) {
-  char* from = nullptr;
-  if (hipError_t status = symbol_range(symbol, offset, size, from)) return status;
-  return hipMemcpy(to, from, size, kind);
-}
-hipError_t hipMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size, size_t offset,
-                                  hipMemcpyKind kind, hipStream_t) {
-  return hipMemcpyToSymbol(symbol, from, size, offset, kind);
-}
-hipError_t hipMemcpyFromSymbolAsync(void* to, const void* symbol, size_t size, size_t offset,
-                                    hipMemcpyKind kind, hipStream_t) {
-  return hipMemcpyFromSymbol(to, symbol, size, offset, kind);
+  return awaited(hipMemcpyFromSymbolAsync(to, symbol, size, offset, kind, {}), {});
 }
 
-// Streams and events. An event's time is the host's, and says nothing about a GPU.
-hipError_t hipStreamCreate(hipStream_t* out) { return new_queue(out); }
-hipError_t hipStreamCreateWithFlags(hipStream_t* out, unsigned) { return new_queue(out); }
-hipError_t hipStreamCreateWithPriority(hipStream_t* out, unsigned, int) { return new_queue(out); }
+// Streams, events and graphs. A query that succeeds tells the host as much as a wait does.
+hipStream_t mxfp4_current_stream() {
+  hipStream_t queue = {};
+  return python("order_current_stream", &queue), queue;
+}
+void mxfp4_set_current_stream(hipStream_t queue) { python("order_set_current_stream", queue); }
+hipError_t hipStreamCreateWithFlags(hipStream_t* out, unsigned flags) {
+  return out ? python("order_create_stream", out, flags) : noted(hipErrorInvalidValue);
+}
+hipError_t hipStreamCreate(hipStream_t* out) { return hipStreamCreateWithFlags(out, 0); }
+hipError_t hipStreamCreateWithPriority(hipStream_t* out, unsigned flags, int) {
+  return hipStreamCreateWithFlags(out, flags);
+}
 hipError_t hipStreamDestroy(hipStream_t) { return hipSuccess; }
-hipError_t hipStreamQuery(hipStream_t) { return hipSuccess; }
-hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
-hipError_t hipStreamWaitEvent(hipStream_t, hipEvent_t, unsigned) { return hipSuccess; }
-hipError_t hipStreamIsCapturing(hipStream_t, hipStreamCaptureStatus* out) {
-  return answer(out, hipStreamCaptureStatusNone);
+hipError_t hipStreamSynchronize(hipStream_t queue) { return python("order_synchronize", queue); }
+hipError_t hipStreamQuery(hipStream_t queue) { return hipStreamSynchronize(queue); }
+hipError_t hipStreamWaitEvent(hipStream_t queue, hipEvent_t event, unsigned) {
+  return python("order_wait", queue, event);
 }
-hipError_t hipEventCreate(hipEvent_t* out) { return answer(out, new ihipEvent_t); }
+hipError_t hipEventCreate(hipEvent_t* out) {
+  return out ? python("order_create_event", out) : noted(hipErrorInvalidValue);
+}
 hipError_t hipEventCreateWithFlags(hipEvent_t* out, unsigned) { return hipEventCreate(out); }
-hipError_t hipEventDestroy(hipEvent_t event) { return delete event, hipSuccess; }
-hipError_t hipEventRecord(hipEvent_t event, hipStream_t) {
-  if (!event) return noted(hipErrorInvalidHandle);
-  return answer(&event->recorded, std::chrono::steady_clock::now());
+hipError_t hipEventDestroy(hipEvent_t event) { return python("order_destroy", event); }
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t queue) {
+  return python("order_record", event, queue);
 }
-hipError_t hipEventQuery(hipEvent_t) { return hipSuccess; }
-hipError_t hipEventSynchronize(hipEvent_t) { return hipSuccess; }
+hipError_t hipEventSynchronize(hipEvent_t event) {
+  return python("order_synchronize_event", event);
+}
+hipError_t hipEventQuery(hipEvent_t event) { return hipEventSynchronize(event); }
 hipError_t hipEventElapsedTime(float* out, hipEvent_t start, hipEvent_t stop) {
-  if (!start || !stop) return noted(hipErrorInvalidHandle);
-  return answer(out,
-                std::chrono::duration<float, std::milli>(stop->recorded - start->recorded).count());
+  return out ? python("order_elapsed", out, start, stop) : noted(hipErrorInvalidValue);
 }
+hipError_t hipStreamIsCapturing(hipStream_t queue, hipStreamCaptureStatus* out) {
+  return out ? python("order_is_capturing", queue, out) : noted(hipErrorInvalidValue);
+}
+hipError_t hipStreamBeginCapture(hipStream_t queue, hipStreamCaptureMode) {
+  return python("order_begin_capture", queue);
+}
+hipError_t hipStreamEndCapture(hipStream_t queue, hipGraph_t* out) {
+  return python("order_end_capture", queue, out);
+}
+hipError_t hipGraphInstantiate(hipGraphExec_t* out, hipGraph_t graph, hipGraphNode_t*, char*,
+                               size_t) {
+  return python("order_instantiate", out, graph);
+}
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* out, hipGraph_t graph, unsigned long long) {
+  return python("order_instantiate", out, graph);
+}
+hipError_t hipGraphLaunch(hipGraphExec_t graph, hipStream_t queue) {
+  return python("order_replay", graph, queue);
+}
+hipError_t hipGraphDestroy(hipGraph_t graph) { return python("order_destroy", graph); }
+hipError_t hipGraphExecDestroy(hipGraphExec_t graph) { return python("order_destroy", graph); }
 
 // The device
 hipError_t hipInit(unsigned) { return hipSuccess; }
-hipError_t hipDeviceSynchronize() { return hipSuccess; }
+hipError_t hipDeviceSynchronize() { return python("order_synchronize"); }
 hipError_t hipGetDeviceCount(int* out) { return answer(out, 1); }
 hipError_t hipGetDevice(int* out) { return answer(out, 0); }
 hipError_t hipSetDevice(int device) { return check_device(device); }

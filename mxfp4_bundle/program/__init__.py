@@ -1,0 +1,1 @@
+"""Runs any Python program with an emulated MI355X."""

@@ -1,0 +1,180 @@
+"""A suite for the plugin to run. A name's first word is the outcome that it should have."""
+
+import ctypes
+import threading
+
+import pytest
+import torch
+
+import kernels
+from kernels import double, hip, zeros
+
+assert torch.cuda.is_available()
+
+
+def ramp(count=100, **options):
+    return torch.arange(float(count), device="cuda", **options)
+
+
+def test_passed_triton_and_a_reference():
+    torch.testing.assert_close(double(ramp()), ramp() @ (2 * torch.eye(100, device="cuda")))
+
+
+def test_passed_hip():
+    assert hip(kernels.REVERSE, ramp(128).int()).tolist() == list(reversed(range(128)))
+
+
+def test_failed_race():
+    hip(kernels.RACY, zeros())
+
+
+def test_passed_accepted_race():
+    hip(kernels.ACCEPTED, zeros())
+
+
+def test_failed_out_of_bounds():
+    double(ramp(), 128)
+
+
+def test_failed_assertion_in_a_kernel():
+    hip(kernels.INSIST, zeros()).sum()
+
+
+def test_skipped_unknown_instruction():
+    assert hip(kernels.UNKNOWN, zeros()).sum() == 5
+
+
+def test_failed_junk_in_a_comparison():
+    torch.isclose(double(ramp(), 90), ramp())
+
+
+def test_failed_junk_on_the_host():
+    double(ramp(), 90).cpu()
+
+
+def test_failed_junk_through_a_kernel():
+    double(torch.empty(8, device="cuda")).tolist()
+
+
+def test_passed_junk_that_is_left_out():
+    out = double(ramp(), 90)
+    assert out[:90].sum().item() == 89 * 90 == torch.where(ramp() < 90, out, 0).sum().item()
+
+
+def test_passed_backward():
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return double(x)
+
+        @staticmethod
+        def backward(ctx, gradient):
+            assert gradient.is_cuda and torch.empty(1, device=gradient.device).is_cuda
+            return double(gradient.contiguous())
+
+    x = torch.tensor([1.0, 2.0], device="cuda", requires_grad=True)
+    (Double.apply(x) ** 2).sum().backward()
+    assert x.grad.is_cuda and x.grad.tolist() == [8, 16]
+    layer = torch.nn.Linear(2, 3).cuda()
+    layer(x).sum().backward()
+    assert layer.weight.grad.is_cuda and layer.weight.grad[0].tolist() == [1, 2]
+
+
+def test_passed_operations_that_only_a_gpu_has():
+    assert torch.histc(ramp(4).long(), 2, 0, 3).tolist() == [2, 2]
+    halves = torch.ones(2, 2, device="cuda", dtype=torch.bfloat16)
+    assert torch.mm(halves, halves, out_dtype=torch.float32).dtype == torch.float32
+    assert ramp(4).to(torch.float8_e4m3fn).flip(0).float().tolist() == [3, 2, 1, 0]
+
+
+def test_passed_host_tensors_stay_there():
+    assert torch.dot(torch.ones(3), torch.ones(3)) == 3
+    assert not torch.cat([torch.empty(0), torch.ones(3)]).is_cuda
+    assert torch.cat([torch.empty(0, device="cuda"), ramp()]).is_cuda
+    assert torch.empty(0, device="cuda").is_cuda and not torch.empty(0).is_cuda
+    with pytest.raises(TypeError):
+        ramp().numpy()
+
+
+def test_passed_thread():
+    results = []
+    thread = threading.Thread(target=lambda: results.append(double(ramp(2)).tolist()))
+    thread.start()
+    thread.join()
+    assert results == [[0, 2]]
+
+
+def test_failed_stream_that_does_not_wait():
+    x = double(ramp())
+    with torch.cuda.stream(torch.cuda.Stream()):
+        double(x)
+
+
+def test_failed_stream_that_is_not_waited_for():
+    side, words = torch.cuda.Stream(), zeros()
+    side.wait_stream(torch.cuda.current_stream())
+    hip(kernels.COUNT, words, side).sum()
+
+
+def test_passed_streams_with_events():
+    side, words = torch.cuda.Stream(), hip(kernels.COUNT, zeros())
+    side.wait_stream(torch.cuda.current_stream())
+    hip(kernels.COUNT, words, side)
+    side.record_event().wait()
+    assert words.sum() == 256
+
+
+def test_passed_streams_on_two_halves():
+    words = torch.zeros(256, dtype=torch.int32, device="cuda")
+    torch.cuda.synchronize()
+    for half in words.chunk(2):
+        hip(kernels.COUNT, half, torch.cuda.Stream())
+    torch.cuda.synchronize()
+    assert words.sum() == 256
+
+
+def test_passed_graph():
+    x, words, graph = ramp(4), zeros(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = double(x + 1) * 10
+        hip(kernels.COUNT, words).add_(10)
+    assert words[0] == 0
+    for step in (1, 2):
+        x.fill_(step)
+        graph.replay()
+        assert out.tolist() == [20 * (step + 1)] * 4 and words[0] == 11 * step
+
+
+def test_failed_graph_that_is_not_replayed():
+    x = ramp(4)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        out = double(x)
+    out.cpu()
+
+
+def test_passed_capture_refuses_to_wait():
+    x = ramp()
+    with pytest.raises(RuntimeError, match="capturing"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x.sum().item()
+
+
+def test_passed_launch_that_misses_the_capture():
+    words = zeros()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        hip(kernels.COUNT, words, torch.cuda.default_stream())
+
+
+def test_passed_hips_own_graph():
+    words = zeros()
+    assert kernels.library.count_by_a_graph(ctypes.c_void_p(words.data_ptr()), 3) == 3
+
+
+def test_passed_printing(capfd):
+    hip(kernels.TALK, zeros())
+    kernels.print_kernel[(1,)](zeros() + 41, num_warps=1)
+    printed = capfd.readouterr().out
+    assert "lane 0 says 1.5\nlane 1 says 1.5\n" in printed and "value: 41" in printed
+
+
+def test_failed_by_its_own_assertion():
+    assert double(ramp(2))[1] == 3

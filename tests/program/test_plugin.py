@@ -1,0 +1,77 @@
+"""One run of the plugin serves most tests, because a process takes seconds to start."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+SUITE = Path(__file__).with_name("suite")
+NAMES = re.findall(r"^def test_(\w+)", (SUITE / "sample.py").read_text(), re.M)
+
+
+def line_of(mark):
+    lines = enumerate((SUITE / "kernels.py").read_text().splitlines(), 1)
+    return next(f"kernels.py:{number}" for number, text in lines if text.endswith(f"@{mark}"))
+
+
+def run_pytest(*options, folder=SUITE):
+    command = [sys.executable, "-m", "pytest", "-c/dev/null", "-pno:cacheprovider", *options]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    file = tmp_path_factory.mktemp("plugin") / "results.xml"
+    done = run_pytest("--gfx950", "sample.py", f"--junitxml={file}")
+    done.cases = {
+        case.get("name").removeprefix("test_"): next(iter(case.iterfind("*[@message]")), None)
+        for case in ElementTree.parse(file).iter("testcase")
+    }
+    return done
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_test_has_its_own_outcome(run, name):
+    problem = run.cases[name]
+    outcome = "passed" if problem is None else problem.tag.replace("failure", "failed")
+    assert outcome == name.split("_")[0], None if problem is None else problem.text
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("failed_race", ["[lds-race]", line_of("race"), line_of("store")]),
+        ("failed_out_of_bounds", [f"{line_of('double')}: ", "[out-of-bounds]"]),
+        ("failed_assertion_in_a_kernel", ["[crash]", "insist"]),
+        ("failed_junk_in_a_comparison", [f"allocated at {line_of('allocates')}", "torch.eq"]),
+        ("failed_junk_on_the_host", ["float32[100] tensor", "reach the host"]),
+        ("failed_junk_through_a_kernel", [line_of("double"), "float32[8]", "reaches the host"]),
+        ("failed_stream_that_does_not_wait", ["[global-race]", "on the default stream writes"]),
+        ("failed_stream_that_is_not_waited_for", ["torch.sum on the default stream reads"]),
+        ("skipped_unknown_instruction", ["not judged", "s_dcache_discard"]),
+    ],
+)
+def test_the_finding_is_the_reason(run, name, words):
+    assert [word for word in words if word not in run.cases[name].text] == []
+
+
+def test_warnings_and_acceptances_are_shown(run):
+    assert "no replay will run it" in run.stdout and "accepted [lds-race]" in run.stdout
+    assert re.search(r"gfx950: \d\d launches emulated; no GPU was used", run.stdout)
+
+
+def test_strict_under_xdist():
+    done = run_pytest("--gfx950-strict", "-n1", "sample.py", "-kmisses_the_capture or passed_hip")
+    assert "1 failed, 2 passed" in done.stdout and "gfx950: 5 launches" in done.stdout
+
+
+def test_without_the_flag_nothing_is_imported(tmp_path):
+    (tmp_path / "test_a.py").write_text(
+        "import sys\ndef test_a():\n"
+        "    assert [m for m in sys.modules if m.startswith(('torch', 'mxfp4_bundle.'))]"
+        " == ['mxfp4_bundle.pytest_plugin']"
+    )
+    assert run_pytest("test_a.py", folder=tmp_path).returncode == 0

@@ -1,0 +1,41 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from program.test_plugin import SUITE, line_of
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "mxfp4_bundle", "run", *map(str, arguments)]
+    return subprocess.run(command, cwd=SUITE, capture_output=True, text=True)
+
+
+def test_a_module_gets_its_arguments_and_stops_at_a_line():
+    done = run(
+        f"--break={line_of('store')}", "--wave", 1, "--lanes=3", "-m", "script", "ok", "--strict"
+    )
+    assert (done.returncode, done.stdout) == (0, "__main__ ['ok', '--strict']\n")
+    assert "PASS -m script ok --strict: 1 launch" in done.stderr
+    assert "wrote LDS    lane 3   at 268    00000005" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("way", "status", "kinds", "words"),
+    [
+        ("dies", 1, ["lds-race"], "died: Aborted"),
+        ("unknown", 3, ["unsupported"], "UNJUDGED"),
+        ("raises", 1, [], "ValueError: its own"),
+    ],
+)
+def test_the_status_and_the_report(tmp_path, way, status, kinds, words):
+    done = run("--report", tmp_path / "report.json", "script.py", way)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (done.returncode, sorted({f["kind"] for f in report["findings"]})) == (status, kinds)
+    assert words in done.stderr and "runpy" not in done.stderr.partition("Fatal")[0]
+
+
+@pytest.mark.parametrize("arguments", [["absent.py"], ["-m"], ["--aiter=.", "script.py"], []])
+def test_bad_usage(arguments):
+    done = run(*arguments)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
