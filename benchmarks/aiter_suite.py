@@ -74,7 +74,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
 
 def run_file(file: Path, checkout: Path, results: Path) -> None:
     """A case that takes too long is stopped, and the file then goes on with the next function."""
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-pno:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
     command += [f"-p{Path(__file__).stem}", f"--gfx950-aiter={checkout}", str(file)]
     paths = os.pathsep.join(
         [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH", "")]

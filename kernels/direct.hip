@@ -13,8 +13,8 @@ template <class T, int Depth, bool SingleLaunch>
 __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Problem problem) {
   using Op = typename T::Op;
   using B = Weights<Op, T::kAcross, T::kSteps>;
-  const auto place = T::place();
-  if (T::is_idle(place, problem)) return;
+  static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave and split");
+  const auto place = T::place(problem);
 
   const u32 a_start = 2 * ((place.row + Op::lane_row()) * T::K + place.step * Op::kDepth +
                            Op::lane_block() * kBlock);
@@ -52,7 +52,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
 
 template <class T, int Depth, bool SingleLaunch = false>
 void launch(const Problem& problem) {
-  launch_tiled<T, SingleLaunch>(gemm<T, Depth, SingleLaunch>, problem);
+  launch_tiled<T, SingleLaunch, true>(gemm<T, Depth, SingleLaunch>, problem);
 }
 
 }  // namespace mxfp4::direct

@@ -42,8 +42,8 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
   constexpr u32 kStepLoads = kALoads + T::kAcross + B::kScaleLoads;
   constexpr bool kAlternates = T::kWaves == 8;
   __shared__ Words4 stages[T::kWaves][Buffers][kLdsLoads * kLanes];
-  const auto place = T::place();
-  if (T::is_idle(place, problem)) return;
+  static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave and split");
+  const auto place = T::place(problem);
 
   const Buffer a(problem.a, 2 * rows_of<typename T::Dims>(problem) * T::K);
   const B b(problem, T::N, T::K, {T::K, place.column, place.step});
@@ -111,7 +111,7 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
 
 template <class T, int Buffers, bool BThroughLds, bool SingleLaunch>
 void launch(const Problem& problem) {
-  launch_tiled<T, SingleLaunch>(gemm<T, Buffers, BThroughLds, SingleLaunch>, problem);
+  launch_tiled<T, SingleLaunch, true>(gemm<T, Buffers, BThroughLds, SingleLaunch>, problem);
 }
 
 }  // namespace mxfp4::lds_pipeline

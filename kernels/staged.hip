@@ -45,8 +45,8 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
   // Each pitch spreads the lanes that LDS serves together over all 64 banks.
   __shared__ Words4 values[T::kRows][round_up(kBlocks, 16) + (Op::kSize == 16 ? 2 : 1)];
   __shared__ uint8_t scales[T::kRows][round_up(kBlocks, 8) + 4];
-  const auto place = T::place();
-  if (T::is_idle(place, problem)) return;
+  static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave and split");
+  const auto place = T::place(problem);
 
   const Rotation<kRounds, Stagger ? T::kSharersOfA : 1> round_at(place.tile / T::kBand);
   const Rotation<kFetches, Stagger ? T::kBand : 1> fetch_at(place.tile);
@@ -129,7 +129,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
 
 template <class T, int Lanes, int Rounds, int Depth, bool Stagger = false>
 void launch(const Problem& problem) {
-  launch_tiled<T>(gemm<T, Lanes, Rounds, Depth, Stagger>, problem);
+  launch_tiled<T, false, true>(gemm<T, Lanes, Rounds, Depth, Stagger>, problem);
 }
 
 }  // namespace mxfp4::staged

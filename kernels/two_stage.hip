@@ -123,8 +123,7 @@ template <class T, bool StoreThroughLds>
 __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
   constexpr u32 kChunks = ceil_div(T::K / kBlock, kChunkBlocks);
   __shared__ Words4 buffers[2][T::kRows * kChunkBlocks];
-  const auto place = T::place();
-  if (T::is_idle(place, problem)) return;
+  const auto place = T::place(problem);
   const Loader<T> loader(problem, place, rows_of<typename T::Dims>(problem));
 
   // One barrier for each chunk is enough: a buffer is written again only after the barrier that
@@ -139,7 +138,7 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
 
   typename T::Sums sums = {};
   Chunk<T> chunk = loader.load(0);
-#pragma unroll 2
+#pragma nounroll
   for (u32 index = 0; index + 1 < kChunks; ++index) {
     const Chunk<T> next = loader.load(index + 1);
     pin_schedule();
@@ -152,17 +151,17 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
   multiply<T>(sums, chunk, buffers[(kChunks - 1) % 2]);
 
   const Output<T> output(problem, place);
-  if constexpr (StoreThroughLds)
-    store_through_lds<T>(sums, place, output.c);
-  else
-    output.store(sum_waves<T>(sums, place));
+  if constexpr (StoreThroughLds) {
+    if (output.epilogue.is_plain()) return store_through_lds<T>(sums, place, output.c);
+  }
+  output.store(sum_waves<T>(sums, place));
 }
 
 template <class T, bool StoreThroughLds>
 void launch(const Problem& problem) {
   quantize_a::launch<typename T::Dims>(problem);
-  hipLaunchKernelGGL((gemm<T, StoreThroughLds>), dim3(T::kWorkgroups), dim3(T::kThreads), 0,
-                     problem.queue, problem);
+  hipLaunchKernelGGL((gemm<T, StoreThroughLds>), dim3(T::workgroups(problem.m)), dim3(T::kThreads),
+                     0, problem.queue, problem);
 }
 
 }  // namespace mxfp4::two_stage

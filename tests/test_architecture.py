@@ -12,9 +12,9 @@ LAYERS = [
     {"mxfp4", "problems", "toolchain"},
     {"emulator", "leaderboard", "bundle"},
     {"fake_rocm", "timing"},
-    {"backends", "calibrate"},
+    {"backends"},
     {"doctor", "profile", "program", "verify"},
-    {"bench", "tune", "report"},
+    {"bench", "calibrate", "tune", "report"},
     {"cli", "pytest_plugin", "__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

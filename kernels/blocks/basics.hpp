@@ -61,6 +61,12 @@ MXFP4_WRAPPER void lds_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }
 
+// For LDS that only this wave uses, whose accesses keep their order anyway.
+MXFP4_WRAPPER void wave_barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront", "local");
+  __builtin_amdgcn_wave_barrier();
+}
+
 // The compiler moves no instruction across this, so loads issued before it stay early.
 MXFP4_WRAPPER void pin_schedule() { __builtin_amdgcn_sched_barrier(0); }
 

@@ -39,6 +39,11 @@ struct Problem {
   uint32_t* counters;      // zero on entry; the kernel must leave them zero
   int m, n, k;
   Queue queue;
+#ifdef MXFP4_QUEUE
+  // For a variant that says `epilogue: true`, as one that stores through `Output` can.
+  const uint16_t* bias;  // one for each column, of C's type; or null
+  bool is_half;          // C and the bias are fp16, and not bf16
+#endif
 };
 
 }  // namespace mxfp4

@@ -6,6 +6,16 @@
 
 namespace mxfp4 {
 
+// The workspace and the counters that `finish` needs.
+template <class T>
+constexpr u32 partials_bytes() {
+  return T::kSplitK > 1 ? T::kSplitK * T::kTiles * T::kWavesN * T::kQuads * 16 * kLanes : 0;
+}
+template <class T>
+constexpr u32 counters_needed() {
+  return T::kSplitK > 1 ? T::kTiles * T::kWaves : 0;
+}
+
 // The workspace, in the order of the lanes, so that each access is one contiguous kilobyte.
 template <class T, Scope S>
 class Partials {
@@ -58,12 +68,12 @@ MXFP4_BLOCK bool arrives_last(u32* counter) {
   return is_last;
 }
 
-template <class T, bool SingleLaunch = false>
+template <class T, bool SingleLaunch = false, Scope Cache = kCached>
 MXFP4_BLOCK void finish(const typename T::Sums& sums, const typename T::Place& place,
                         const Problem& problem, const Output<T>& output) {
   const Share<T> share = sum_waves<T>(sums, place);
   if constexpr (T::kSplitK == 1) {
-    output.store(share);
+    output.template store<Cache>(share);
   } else if constexpr (!SingleLaunch) {
     Partials<T, kCached>(problem, place).write(share);
   } else {
@@ -71,25 +81,29 @@ MXFP4_BLOCK void finish(const typename T::Sums& sums, const typename T::Place& p
     const Partials<T, kDevice> partials(problem, place);
     partials.write(share);
     const u32 wave = (place.tile * T::kWavesK + place.wave_k) * T::kWavesN + place.wave_n;
-    if (arrives_last<T::kSplitK>(problem.counters + wave)) output.store(partials.sum());
+    if (arrives_last<T::kSplitK>(problem.counters + wave))
+      output.template store<Cache>(partials.sum());
   }
 }
 
-template <class T>
+template <class T, bool Live = false>
 __global__ __launch_bounds__(T::kThreads) void reduce_splits(Problem problem) {
-  const auto place = T::place_of(0, __builtin_amdgcn_workgroup_id_x(), wave_id<T::kWaves>());
+  const u32 down = Live ? T::tiles_down(problem.m) : T::kTilesDown;
+  const auto place = T::place_of(0, __builtin_amdgcn_workgroup_id_x(), wave_id<T::kWaves>(), down);
   if (T::is_idle(place, problem)) return;
   Output<T>(problem, place).store(Partials<T, kCached>(problem, place).sum());
 }
 
-// Launches a kernel that ends in `finish`, and the reduce kernel if it needs one.
-template <class T, bool SingleLaunch = false>
+// Launches a kernel that ends in `finish`, and the reduce kernel if it needs one. `Live` says that
+// it finds its place by `T::place(problem)`.
+template <class T, bool SingleLaunch = false, bool Live = false>
 void launch_tiled(void (*kernel)(Problem), const Problem& problem) {
-  hipLaunchKernelGGL(kernel, dim3(T::kWorkgroups), dim3(T::kThreads), 0, problem.queue, problem);
+  const u32 workgroups = Live ? T::workgroups(problem.m) : T::kWorkgroups;
+  hipLaunchKernelGGL(kernel, dim3(workgroups), dim3(T::kThreads), 0, problem.queue, problem);
   if constexpr (T::kSplitK > 1 && !SingleLaunch) {
     constexpr u32 kWavesWithQuads = T::kWavesN * smaller(T::kQuads, T::kWavesK);
-    hipLaunchKernelGGL(reduce_splits<T>, dim3(T::kTiles), dim3(kWavesWithQuads * kLanes), 0,
-                       problem.queue, problem);
+    hipLaunchKernelGGL((reduce_splits<T, Live>), dim3(workgroups / T::kSplitK),
+                       dim3(kWavesWithQuads * kLanes), 0, problem.queue, problem);
   }
 }
 

@@ -9,11 +9,51 @@ MXFP4_WRAPPER Words2 to_bf16(Floats4 values) {
   return __builtin_bit_cast(Words2, __builtin_convertvector(values, Vector<__bf16, 4>));
 }
 
+// Four results as C holds them. Only a library has a bias or fp16.
+class Epilogue {
+ public:
+#ifdef MXFP4_QUEUE
+  MXFP4_BLOCK explicit Epilogue(const Problem& problem)
+      : bias_(problem.bias), bytes_(2 * problem.n), is_half_(problem.is_half) {}
+
+  MXFP4_BLOCK bool is_plain() const { return !bias_ && !is_half_; }
+
+  MXFP4_BLOCK Words2 operator()(Floats4 sums, u32 column) const {
+    using Halves = Vector<_Float16, 4>;
+    const Words2 bias = Buffer(bias_, bias_ ? bytes_ : 0).load<Words2>(2 * column);
+    if (!is_half_) return to_bf16(sums + widen<__bf16>(bias));
+    return __builtin_bit_cast(Words2,
+                              __builtin_convertvector(sums + widen<_Float16>(bias), Halves));
+  }
+
+ private:
+  template <class Narrow>
+  static MXFP4_WRAPPER Floats4 widen(Words2 words) {
+    return __builtin_convertvector(__builtin_bit_cast(Vector<Narrow, 4>, words), Floats4);
+  }
+
+  const uint16_t* bias_;
+  u32 bytes_;
+  bool is_half_;
+#else
+  MXFP4_BLOCK explicit Epilogue(const Problem&) {}
+  MXFP4_BLOCK bool is_plain() const { return true; }
+  MXFP4_BLOCK Words2 operator()(Floats4 sums, u32) const { return to_bf16(sums); }
+#endif
+};
+
 // A quad is a lane's run of four results. A wave's quads are numbered across, then down.
 template <class T>
 MXFP4_BLOCK Floats4 quad_of(const typename T::Sums& sums, int quad) {
   const int tile = quad / T::Op::kQuads;
   return T::Op::quad(sums[tile / T::kAcross][tile % T::kAcross], quad % T::Op::kQuads);
+}
+
+template <class T>
+MXFP4_BLOCK u32 quad_column(const typename T::Place& place, u32 quad) {
+  using Op = typename T::Op;
+  return place.column + quad / Op::kQuads % T::kAcross * Op::kSize +
+         Op::quad_column(quad % Op::kQuads);
 }
 
 // Where a quad goes in C. Rows past the last lie past the buffer's end already.
@@ -22,8 +62,7 @@ MXFP4_BLOCK u32 quad_offset(const typename T::Place& place, u32 quad, u32 n) {
   using Op = typename T::Op;
   const u32 tile = quad / Op::kQuads;
   const u32 row = tile / T::kAcross * Op::kSize + Op::lane_row();
-  const u32 column =
-      place.column + tile % T::kAcross * Op::kSize + Op::quad_column(quad % Op::kQuads);
+  const u32 column = quad_column<T>(place, quad);
   const bool is_past_tile = T::kTilesDown > 1 && T::kRows % Op::kSize && row >= T::kRows;
   const bool is_past_n = T::N % T::kColumns && column >= n;
   return 2 * ((place.row + row) * n + column) | (is_past_tile || is_past_n ? kNowhere : 0);
@@ -70,7 +109,7 @@ template <class T>
 class Output {
  public:
   MXFP4_BLOCK Output(const Problem& problem, const typename T::Place& place, u32 m, u32 n)
-      : c(problem.c, 2 * m * n), place_(place) {
+      : c(problem.c, 2 * m * n), epilogue(problem), place_(place) {
     unroll<Share<T>::kCount>(
         [&](auto i) { offsets_[i] = quad_offset<T>(place, i * T::kWavesK + place.wave_k, n); });
   }
@@ -84,11 +123,20 @@ class Output {
     pin_schedule();
   }
 
+  template <Scope Cache = kCached>
   MXFP4_BLOCK void store(const Share<T>& share) const {
-    Share<T>::for_each(place_, [&](auto i, u32) { c.store(offsets_[i], to_bf16(share.quads[i])); });
+    if (epilogue.is_plain()) {
+      Share<T>::for_each(
+          place_, [&](auto i, u32) { c.store<Cache>(offsets_[i], to_bf16(share.quads[i])); });
+    } else {
+      Share<T>::for_each(place_, [&](auto i, u32 quad) {
+        c.store<Cache>(offsets_[i], epilogue(share.quads[i], quad_column<T>(place_, quad)));
+      });
+    }
   }
 
   const Buffer c;
+  const Epilogue epilogue;
 
  private:
   const typename T::Place& place_;

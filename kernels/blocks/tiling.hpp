@@ -9,12 +9,16 @@ constexpr u32 kXcds = 8, kComputeUnits = 256;
 
 // Workgroup i runs on XCD i % 8, and each XCD has its own L2. This renumbers the workgroups so
 // that one XCD's are consecutive, and so neighbours share what they load.
+MXFP4_BLOCK u32 xcd_order(u32 workgroups) {
+  const u32 id = __builtin_amdgcn_workgroup_id_x(), xcd = id % kXcds;
+  __builtin_assume(id < workgroups);
+  return xcd * (workgroups / kXcds) + __builtin_elementwise_min(xcd, workgroups % kXcds) +
+         id / kXcds;
+}
+
 template <u32 Workgroups>
 MXFP4_BLOCK u32 xcd_order() {
-  const u32 id = __builtin_amdgcn_workgroup_id_x(), xcd = id % kXcds;
-  __builtin_assume(id < Workgroups);
-  return xcd * (Workgroups / kXcds) + __builtin_elementwise_min(xcd, Workgroups % kXcds) +
-         id / kXcds;
+  return xcd_order(Workgroups);
 }
 
 // A workgroup computes Rows x Columns of C over 1 / SplitK of K. Its waves divide the columns
@@ -36,6 +40,11 @@ struct Tiling {
   static constexpr u32 kQuads = kDown * kAcross * Op::kQuads;
   using Sums = typename Op::Sums[kDown][kAcross];
 
+  static_assert(Columns % (Size * WavesN) == 0, "each wave needs whole MFMA tiles of the columns");
+  static_assert(kWaves <= 16, "a workgroup has at most 16 waves");
+  // A kernel that takes kSteps steps must assert this, or it would drop the rest of K.
+  static constexpr bool kDividesK = K % (Op::kDepth * WavesK * SplitK) == 0;
+
   static constexpr u32 kTilesDown = ceil_div(M, Rows), kTilesAcross = ceil_div(N, Columns);
   static constexpr u32 kTiles = kTilesDown * kTilesAcross, kWorkgroups = kTiles * SplitK;
   static constexpr u32 kBand = Band && Band < kTilesDown ? Band : kTilesDown;
@@ -48,9 +57,9 @@ struct Tiling {
     u32 step;         // its first along K
   };
 
-  static MXFP4_BLOCK Place place_of(u32 split, u32 tile, u32 wave) {
+  static MXFP4_BLOCK Place place_of(u32 split, u32 tile, u32 wave, u32 down = kTilesDown) {
     const u32 top = tile / (kBand * kTilesAcross) * kBand, rest = tile % (kBand * kTilesAcross);
-    const u32 height = kTilesDown % kBand && top + kBand > kTilesDown ? kTilesDown % kBand : kBand;
+    const u32 height = down % kBand && top + kBand > down ? down % kBand : kBand;
     const u32 wave_n = wave % WavesN, wave_k = wave / WavesN;
     return {split,
             tile,
@@ -61,13 +70,24 @@ struct Tiling {
             (split * WavesK + wave_k) * kSteps};
   }
 
-  static MXFP4_BLOCK Place place() {
-    const u32 order = xcd_order<kWorkgroups>();
-    __builtin_assume(order < kWorkgroups);
-    return place_of(order / kTiles, order % kTiles, wave_id<kWaves>());
+  // With a range of M, only the tiles that have rows are launched.
+  static constexpr u32 tiles_down(u32 m) {
+    return Dims::kRuntimeRows && kTilesDown > 1 ? ceil_div(m, Rows) : kTilesDown;
+  }
+  static constexpr u32 workgroups(u32 m) { return tiles_down(m) * kTilesAcross * SplitK; }
+
+  // In a grid of `workgroups(problem.m)`.
+  static MXFP4_BLOCK Place place(const Problem& problem) { return place(tiles_down(problem.m)); }
+
+  // With no argument, in a grid of kWorkgroups.
+  static MXFP4_BLOCK Place place(u32 down = kTilesDown) {
+    const u32 tiles = down * kTilesAcross, order = xcd_order(tiles * SplitK);
+    __builtin_assume(order < tiles * SplitK);
+    const u32 split = SplitK > 1 ? order / tiles : 0;
+    return place_of(split, SplitK > 1 ? order % tiles : order, wave_id<kWaves>(), down);
   }
 
-  // With a range of M, the grid covers the largest, and some tiles have no rows.
+  // A grid of kWorkgroups covers the largest M of a range, and so some of its tiles have no rows.
   static MXFP4_BLOCK bool is_idle(const Place& place, const Problem& problem) {
     return Dims::kRuntimeRows && kTilesDown > 1 && place.row >= u32(problem.m);
   }

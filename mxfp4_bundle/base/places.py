@@ -31,6 +31,7 @@ def is_users(file: str) -> bool:
     return file in _USERS or not (is_library or file.startswith("<"))
 
 
+@functools.lru_cache(1024)
 def short_name(file: str) -> str:
     """From the working folder if the file is the user's and lies in it, else the bare name."""
     path = os.path.relpath(file) if os.path.isabs(file) else file

@@ -11,6 +11,7 @@ from mxfp4_bundle.cli._running import Selection, problem_options, settings_optio
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
+    from mxfp4_bundle.timing.timers import Timer
 
 
 @click.command()
@@ -20,6 +21,13 @@ if TYPE_CHECKING:
 @click.option(
     "--html", type=FILE, help="Also write one offline page, with a roofline and timelines."
 )
+@click.option(
+    "--timer",
+    type=click.Choice(["ranked", "benchmark", "kernel"]),
+    default="ranked",
+    show_default=True,
+    help="One of the leaderboard's two modes, or the timer of AMD's tables.",
+)
 @settings_options
 @json_option
 def profile(
@@ -27,6 +35,7 @@ def profile(
     selection: Selection,
     against: Path | None,
     html: Path | None,
+    timer: "Timer",
     settings: "Settings",
     as_json: bool,
 ) -> None:
@@ -46,7 +55,7 @@ def profile(
     cases = selection.benchmarks(paths[0])
     with showing_progress("profiling"):
         ours, *others = profiles = [
-            profile_cases(name, selection.problem, cases, settings) for name in files
+            profile_cases(name, selection.problem, cases, settings, timer) for name in files
         ]
     if html:
         from mxfp4_bundle.report.page import render_page

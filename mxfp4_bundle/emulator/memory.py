@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 POISON = 0xFF  # a NaN as bf16, fp32 and E8M0
 READ, WRITTEN, UPDATED = 1, 2, 4  # the last by an atomic
+_ENDLESS = [np.broadcast_to(np.uint8(use), 2**48) for use in range(WRITTEN + 1)]
 # Untouched address space on both sides, so that a stray access never lands in a neighbour.
 _GUARD_BYTES = 1 << 28
 _MAP_NORESERVE = 0x4000
@@ -43,4 +44,4 @@ class Footprint(NamedTuple):
 
     @classmethod
     def of_range(cls, allocation: Allocation, first: int, size: int, use: int) -> "Footprint":
-        return cls(allocation, first, np.broadcast_to(np.uint8(use), size))
+        return cls(allocation, first, _ENDLESS[use][:size])

@@ -17,6 +17,7 @@ class Activity:
     notes: list[str] = field(default_factory=list)
     gemm_stand_ins: Counter[str] = field(default_factory=Counter)
     torch_kernels: Counter[str] = field(default_factory=Counter)  # each a launch, on a GPU
+    torch_bytes: int = 0  # that they read and write
     shown: list[str] = field(default_factory=list)  # at the breakpoint
     lines_that_saw_junk: set[str] = field(default_factory=set)
     launch_count: int = 0

@@ -20,6 +20,7 @@ CHECKOUT_VARIABLE = "MXFP4_BUNDLE_AITER_CHECKOUT"
 
 ON_THE_RUNNER = "/home/runner/aiter"
 FOLDER = "hsa/gfx950/f4gemm"
+_TUNED = "aiter/configs/a4w4_blockscale_tuned_gemm.csv"
 _TABLE = "f4gemm_bf16_per1x32Fp4.csv"
 STEP_K = 256  # the kernels read whole steps, even past the end of a row
 # These store whole tiles, so that a ragged N spills into the next row of the output.
@@ -65,7 +66,7 @@ def _in_wheel(name: str) -> Path | None:
 
 def tuned_table() -> Path | None:
     """The wheel's table of the kernel that AMD measured fastest for each shape."""
-    return _in_wheel("aiter/configs/a4w4_blockscale_tuned_gemm.csv")
+    return _in_wheel(_TUNED)
 
 
 def find_kernels(checkout: Path | None = None) -> dict[str, AsmKernel]:
@@ -124,22 +125,34 @@ def _rows(table: Path) -> list[dict[str, str]]:
         return [{str(k).lower(): v for k, v in row.items()} for row in csv.DictReader(file)]
 
 
+def tuned_tables(checkout: Path | None) -> tuple[Path, ...]:
+    """Those that aiter would merge: the ones that its variable names, or else all of its own."""
+    if named := os.environ.get("AITER_CONFIG_GEMM_A4W4"):
+        return tuple(path for name in named.split(os.pathsep) if (path := Path(name)).is_file())
+    if checkout and (main := checkout / _TUNED).is_file():
+        return main, *sorted(main.parent.glob(f"model_configs/*{main.name}"))
+    return tuple(filter(None, [tuned_table()]))
+
+
 @functools.cache
-def _tuned_choices() -> dict[tuple[int, ...], tuple[str, int]]:
-    table = tuned_table()
-    return {
-        tuple(int(row[axis]) for axis in "mnk"): (row["kernelname"], int(row["splitk"]))
-        for row in (_rows(table) if table else [])
-        if int(row["cu_num"]) == hardware.COMPUTE_UNITS
-    }
+def _tuned_choices(tables: tuple[Path, ...]) -> dict[tuple[int, ...], tuple[str, int]]:
+    try:
+        rows = [row for table in tables for row in _rows(table)]
+        return {
+            tuple(int(row[axis]) for axis in "mnk"): (row["kernelname"], int(row["splitk"]))
+            for row in sorted(rows, key=lambda row: -float(row.get("us") or 0))  # the fastest wins
+            if int(row["cu_num"]) == hardware.COMPUTE_UNITS
+        }
+    except (KeyError, ValueError, TypeError) as error:
+        raise UnjudgedError(f"cannot read aiter's table of tuned kernels: {error!r}") from None
 
 
-def tuned_choice(size: Size) -> tuple[str, int] | None:
+def tuned_choice(size: Size, tables: tuple[Path, ...]) -> tuple[str, int] | None:
     """The tuned kernel's name, which may not be an assembly one, and log2 of its split of K."""
     m, n, k = size
     step = 16 if m <= 256 else 32 if m <= 1024 else 64 if m <= 4096 else 128
     coarse = 8192 if m > 8192 and n > 4096 else 1 << (m - 1).bit_length()
-    choices = (_tuned_choices().get((rows, n, k)) for rows in (m, round_up(m, step), coarse))
+    choices = (_tuned_choices(tables).get((rows, n, k)) for rows in (m, round_up(m, step), coarse))
     return next(filter(None, choices), None)
 
 

@@ -6,8 +6,9 @@ would have had to finish first.
 
 import itertools
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator, MutableMapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,15 +23,13 @@ _FIRST_HANDLE = 16
 _REMEMBERED_USES = 48  # of one allocation
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     name: str
     where: str
     is_kernel: bool = False  # and not one of torch's operations, which are only references
 
 
-@dataclass(frozen=True)
-class _Use:
+class _Use(NamedTuple):
     work: Work
     stream: int
     number: int
@@ -44,7 +43,7 @@ class Streams:
         self._clocks: dict[int, Clock] = {DEFAULT: {}}
         self._blocking = {_PER_THREAD}  # these and the default stream wait for each other
         self._host: Clock = {}
-        self._uses: MutableMapping[Allocation, list[_Use]] = weakref.WeakKeyDictionary()
+        self._uses: MutableMapping[Allocation, deque[_Use]] = weakref.WeakKeyDictionary()
 
     def create(self, is_blocking: bool) -> int:
         handle = next(self._handles)
@@ -54,6 +53,8 @@ class Streams:
 
     def is_alone(self, stream: int) -> bool:
         """Whether it is the default stream, and all the work of any other has been waited for."""
+        if len(self._clocks) == 1:
+            return stream == DEFAULT
         busy = {
             each for each, clock in self._clocks.items() if not _covers(self._host, clock, each)
         }
@@ -74,15 +75,15 @@ class Streams:
     def add(self, stream: int, work: Work, footprints: Iterable[Footprint]) -> Iterator[Finding]:
         clock = self._clock_of(stream)
         number = clock[stream] = clock.get(stream, 0) + 1
+        is_alone = self.is_alone(stream)
         for allocation, first, uses in footprints:
             use = _Use(work, stream, number, first, uses)
-            known = self._uses.get(allocation, [])
-            open_ = [each for each in known if each.number > self._host.get(each.stream, 0)]
-            unordered = (each for each in open_ if each.number > clock.get(each.stream, 0))
-            yield from itertools.islice(
-                filter(None, (_race(allocation, u, use) for u in unordered)), 1
-            )
-            self._uses[allocation] = [*open_[-_REMEMBERED_USES:], use]
+            known = self._uses.setdefault(allocation, deque(maxlen=_REMEMBERED_USES))
+            if not is_alone:
+                unordered = (each for each in known if each.number > clock.get(each.stream, 0))
+                races = filter(None, (_race(allocation, each, use) for each in unordered))
+                yield from itertools.islice(races, 1)
+            known.append(use)
 
     def _clock_of(self, stream: int) -> Clock:
         clock = self._clocks.setdefault(stream, {})

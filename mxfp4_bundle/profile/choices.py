@@ -33,6 +33,7 @@ class Estimate:
     us: float | None  # None if there is a problem
     instructions: int = 0
     problem: str = ""
+    busy_us: float = 0  # which tells apart those that sit on the timer's floor
 
 
 @functools.cache
@@ -71,7 +72,7 @@ class Estimator:
         elif any(launch.spills for launch in case.launches):
             result = Estimate(None, problem="it spills registers")
         else:
-            result = Estimate(case.estimated_us, case.instructions)
+            result = Estimate(case.estimated_us, case.instructions, busy_us=case.busy_us)
 
         def save(folder: Path) -> None:
             (folder / _FILE).write_text(json.dumps(dataclasses.asdict(result)))
@@ -88,7 +89,10 @@ def estimator_for(
 ) -> Iterator[Estimator]:
     """It can estimate any choice for the shapes of these."""
     cases = Gemm().cases([choice.shape for choice in choices])
-    with scratch_folder() as folder, Profiler(Gemm(), cases, settings, False, deadline) as profiler:
+    with (
+        scratch_folder() as folder,
+        Profiler(Gemm(), cases, settings, deadline=deadline) as profiler,
+    ):
         yield Estimator(profiler, folder)
 
 

@@ -1,13 +1,14 @@
 """Turns a launch's workload and timing into the figures of a profile."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 
 from mxfp4_bundle.base import hardware
+from mxfp4_bundle.codeobject.source_map import Frame
 from mxfp4_bundle.emulator import Unit
-from mxfp4_bundle.profile.results import LaunchProfile, LineCost
+from mxfp4_bundle.profile.results import InstructionCost, LaunchProfile, LineCost
 from mxfp4_bundle.timing.replay import ACTIVITIES, Timing
 from mxfp4_bundle.timing.workload import Workload
 
@@ -32,6 +33,7 @@ def describe(workload: Workload, timing: Timing) -> LaunchProfile:
     launch, kernel = workload.launch, workload.launch.kernel
     waves = math.ceil(launch.threads / hardware.LANES)
     per_us = hardware.CYCLES_PER_US
+    lines, code = _costs(workload, timing)
     return LaunchProfile(
         kernel.display_name,
         launch.grid,
@@ -51,14 +53,16 @@ def describe(workload: Workload, timing: Timing) -> LaunchProfile:
         compute_units=workload.compute_units,
         l1_fill_bytes=round(timing.l1_fill_bytes),
         memory_bytes=round(sum(b.xcd_distinct for b in workload.buffers) * hardware.LINE_BYTES),
-        bank_conflict_cycles=round(workload.bank_conflict_cycles),
+        bank_conflict_cycles=round(workload.bank_conflict_cycles.sum()),
         activities=timing.activities,
         resources=timing.resources,
-        costliest_lines=_costliest_lines(workload, timing),
+        costliest_lines=sorted(lines, key=lambda line: -line.share)[:_COSTLIEST],
         timeline=[
-            (wave, ACTIVITIES[activity], start / per_us, end / per_us)
-            for wave, activity, start, end in timing.segments.tolist()
+            (wave, ACTIVITIES[activity], start / per_us, end / per_us, code[index].where)
+            for wave, activity, index, start, end in timing.segments.tolist()
         ],
+        lines=lines,
+        code=list(code.values()),
     )
 
 
@@ -72,17 +76,34 @@ def _bound(timing: Timing) -> str:
     return _STALLS.get(stall, stall)
 
 
-def _costliest_lines(workload: Workload, timing: Timing) -> list[LineCost]:
+def _costs(workload: Workload, timing: Timing) -> tuple[list[LineCost], dict[int, InstructionCost]]:
+    """Of each source line, and by its index, of each instruction that took any time."""
     code, cycles = workload.launch.code, timing.instruction_cycles
-    shares: dict[str, float] = {}
-    counts: Counter[str] = Counter()
-    for index in np.flatnonzero(cycles).tolist():
+    shares = cycles / max(cycles.sum(), 1)
+    by_line: dict[Frame, list[int]] = defaultdict(list)
+    instructions = {}
+    for index in np.flatnonzero(cycles.sum(1)).tolist():
         address, _, text = code.listing[index]
         frames = code.frames(address)
         # A line of the kernel's own file says more than one of a helper that it includes.
-        own = (str(frame) for frame in frames if frame.file == frames[-1].file)
-        where = next(own, text.split()[0])
-        shares[where] = shares.get(where, 0) + cycles[index] / cycles.sum()
-        counts[where] += round(workload.executed[index])
-    costliest = sorted(shares, key=shares.__getitem__, reverse=True)[:_COSTLIEST]
-    return [LineCost(where, float(shares[where]), counts[where]) for where in costliest]
+        own = next((f for f in frames if f.file == frames[-1].file), Frame(text.split()[0], 0))
+        by_line[own].append(index)
+        count = round(workload.executed[index])
+        instructions[index] = InstructionCost(_name(own), text, float(shares[index].sum()), count)
+    lines = [
+        LineCost(
+            _name(frame),
+            float(shares[indices].sum()),
+            round(workload.executed[indices].sum()),
+            frame.text,
+            ACTIVITIES[shares[indices].sum(0).argmax()],
+            round(workload.bank_conflict_cycles[indices].sum()),
+        )
+        for frame, indices in sorted(by_line.items())
+    ]
+    return lines, instructions
+
+
+def _name(frame: Frame) -> str:
+    """Code with no line table has its mnemonics in place of lines."""
+    return str(frame) if frame.line else frame.file

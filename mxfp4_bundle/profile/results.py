@@ -2,19 +2,18 @@
 
 import statistics
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.findings import Finding, Verdict, judge
 from mxfp4_bundle.problems.problem import Size, Work
-from mxfp4_bundle.timing.parameters import EMPTY_KERNEL_US
-
-BASIS = "estimated for an MI355X under the leaderboard's timer, from emulated instructions"
+from mxfp4_bundle.timing import timers
+from mxfp4_bundle.timing.parameters import load_parameters
 
 
 @dataclass(frozen=True)
 class Limit:
-    """What no kernel can beat: one launch, and then the slower of memory and the MFMAs."""
+    """What no kernel can beat: one launch, as long as the slower of memory and the MFMAs."""
 
     floor_us: float
     bytes: int  # of the inputs and outputs, each moved once
@@ -24,10 +23,12 @@ class Limit:
     us: float
 
     @classmethod
-    def of(cls, work: Work) -> "Limit":
+    def of(cls, work: Work, timer: timers.Timer) -> "Limit":
         size, flops = work
         times = size / hardware.HBM_BYTES_PER_US, flops / hardware.FP4_FLOPS_PER_US
-        return cls(EMPTY_KERNEL_US, size, flops, *times, EMPTY_KERNEL_US + max(times))
+        parameters = load_parameters()
+        least = timers.timed_us(timer, parameters, [max(times)])
+        return cls(timers.floor_us(timer, parameters), size, flops, *times, least)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class LineCost:
     where: str
     share: float  # of the waves' estimated time
     instructions: int
+    text: str = ""
+    reason: str = ""  # what most of that time went to
+    bank_conflict_cycles: int = 0
+
+
+class InstructionCost(NamedTuple):
+    where: str
+    text: str
+    share: float
+    executed: int
 
 
 @dataclass(frozen=True)
@@ -59,8 +70,14 @@ class LaunchProfile:
     activities: dict[str, float]  # shares of the waves' time
     resources: dict[str, float]  # the share of the span for which each is busy
     costliest_lines: list[LineCost]
-    # On one CU: wave, activity, and start and end in microseconds.
-    timeline: list[tuple[int, str, float, float]] = field(repr=False)
+    # On one CU: wave, activity, start and end in microseconds, and the line that it began at.
+    timeline: list[tuple[int, str, float, float, str]] = field(repr=False)
+    lines: list[LineCost] = field(
+        default_factory=list, repr=False
+    )  # all, in the order of the files
+    code: list[InstructionCost] = field(default_factory=list, repr=False)
+    assembly: str = field(default="", repr=False)
+    replay: Any = field(default=None, repr=False, compare=False)  # for `calibrate`
 
 
 @dataclass(frozen=True)
@@ -71,14 +88,31 @@ class CaseProfile:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     work: Work | None = None  # if the problem says
+    timer: timers.Timer = "ranked"
+    torch: timers.TorchWork = field(default_factory=timers.TorchWork)
 
     @property
     def instructions(self) -> int:
         return sum(launch.instructions for launch in self.launches)
 
     @property
+    def busy_us(self) -> float:
+        """The estimate, were the timer to have no floor."""
+        return timers.timed_us(
+            "kernel", load_parameters(), [each.span_us for each in self.launches], self.torch
+        )
+
+    @property
+    def likely_error_us(self) -> float | None:
+        """Nine in ten of the measured times that the model was fitted to were this close."""
+        return (
+            self.estimated_us
+            and self.estimated_us * timers.likely_errors(self.timer, load_parameters())[1]
+        )
+
+    @property
     def limit(self) -> Limit:
-        return Limit.of(self.work or Work(0, 0))
+        return Limit.of(self.work or Work(0, 0), self.timer)
 
     @property
     def bound(self) -> str:
@@ -88,13 +122,15 @@ class CaseProfile:
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
         for launch in fields["launches"]:
-            del launch["timeline"]
+            for name in ("timeline", "code", "assembly", "replay"):
+                del launch[name]
         derived = {
             "instructions": self.instructions,
+            "likely_error_us": self.likely_error_us,
             "bound": self.bound,
             "limit": asdict(self.limit) if self.work else None,
         }
-        del fields["shape"], fields["work"]
+        del fields["shape"], fields["work"], fields["timer"]
         return self.shape.to_json() | derived | fields
 
 
@@ -103,6 +139,17 @@ class Profile:
     file: str
     ran_on: str
     cases: list[CaseProfile]
+    timer: timers.Timer = "ranked"
+
+    @property
+    def basis(self) -> str:
+        median, p90 = timers.likely_errors(self.timer, load_parameters())
+        return (
+            f"estimated for an MI355X under {timers.DESCRIPTIONS[self.timer]}, from emulated "
+            f"instructions. Half of the measured times were within {median:.0%} of their estimates, "
+            f"and nine in ten within {p90:.0%}; none was of a fused HIP kernel, so the estimate "
+            "for one is an extrapolation"
+        )
 
     @property
     def geomean_us(self) -> float | None:
@@ -118,7 +165,8 @@ class Profile:
         cases = [case.to_json() for case in self.cases]
         return {
             "geomean_us": self.geomean_us,
-            "basis": BASIS,
+            "timer": self.timer,
+            "basis": self.basis,
             "file": self.file,
             "ran_on": self.ran_on,
             "cases": cases,

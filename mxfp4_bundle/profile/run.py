@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mxfp4_bundle.backends.settings import Settings, prepare_emulator
+from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.isolation.worker import Worker
@@ -16,6 +17,9 @@ from mxfp4_bundle.problems.problem import Case, Problem
 from mxfp4_bundle.profile.results import CaseProfile, Profile
 from mxfp4_bundle.timing import replay
 from mxfp4_bundle.timing.parameters import load_parameters
+from mxfp4_bundle.timing.timers import TIMERS, Timer
+
+Detail = Literal["times", "lines", "assembly", "replays"]  # what each launch comes with
 
 
 class Question(NamedTuple):
@@ -34,7 +38,8 @@ class Profiler(Worker):
         problem: Problem,
         cases: Iterable[Case],
         settings: Settings,
-        in_detail: bool = False,
+        timer: Timer = "ranked",
+        detail: Detail = "times",
         deadline: float = math.inf,
     ) -> None:
         self.ran_on = prepare_emulator(replace(settings, checks=True))
@@ -42,7 +47,7 @@ class Profiler(Worker):
         load_parameters()
         super().__init__(
             "mxfp4_bundle.profile.server:Server",
-            *(problem, settings, in_detail),
+            *(problem, settings, timer, detail),
             limits=replace(settings.limits_for(problem, cases), deadline=deadline),
             show_output=settings.show_output,
         )
@@ -53,14 +58,22 @@ def profile(
     shapes: Sequence[Shape | str] = tuple(BENCHMARK_SEEDS),
     *,
     settings: Settings | None = None,
+    timer: Timer = "ranked",
 ) -> Profile:
     """Count and estimate a file's calls. This runs the file's code, and does not check results."""
+    if timer not in TIMERS:
+        raise InputError(f"the timer must be {', '.join(TIMERS)}, not {timer!r}")
     problem = Gemm()
-    return profile_cases(file, problem, problem.cases(shapes), settings or Settings())
+    return profile_cases(file, problem, problem.cases(shapes), settings or Settings(), timer)
 
 
 def profile_cases(
-    file: Path | str, problem: Problem, cases: Sequence[Case], settings: Settings
+    file: Path | str,
+    problem: Problem,
+    cases: Sequence[Case],
+    settings: Settings,
+    timer: Timer = "ranked",
+    detail: Detail = "lines",
 ) -> Profile:
     path = readable_file(file)
     doubt = problem.doubt_about(path)
@@ -68,7 +81,7 @@ def profile_cases(
     def failed(question: Question, finding: Finding) -> CaseProfile:
         return CaseProfile(question.case.shape, None, findings=[finding])
 
-    with Profiler(problem, cases, settings, in_detail=True) as profiler:
+    with Profiler(problem, cases, settings, timer, detail) as profiler:
         profiles = [
             replace(each, findings=[doubt]) if doubt and each.findings else each
             for each in profiler.answers(
@@ -76,5 +89,7 @@ def profile_cases(
             )
         ]
     works = map(problem.work, cases)
-    profiles = [replace(each, work=work) for each, work in zip(profiles, works, strict=True)]
-    return Profile(str(file), profiler.ran_on, profiles)
+    profiles = [
+        replace(each, work=work, timer=timer) for each, work in zip(profiles, works, strict=True)
+    ]
+    return Profile(str(file), profiler.ran_on, profiles, timer)

@@ -1,37 +1,46 @@
 """Profiles calls on the emulator. This runs in the child process."""
 
 import functools
+from dataclasses import replace
 
 from mxfp4_bundle.backends.emulated import Emulation
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding, fold, judge
-from mxfp4_bundle.emulator import Allocation, Device, Launch, Run
+from mxfp4_bundle.codeobject.assembly import assembly_of
+from mxfp4_bundle.emulator import Allocation, Device, Launch, Run, Sample
+from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.problems.problem import Problem
 from mxfp4_bundle.profile.launches import describe
 from mxfp4_bundle.profile.results import CaseProfile, LaunchProfile
-from mxfp4_bundle.profile.run import Question
-from mxfp4_bundle.timing.parameters import EMPTY_KERNEL_US, FURTHER_LAUNCH_US, load_parameters
+from mxfp4_bundle.profile.run import Detail, Question
+from mxfp4_bundle.timing import timers
+from mxfp4_bundle.timing.parameters import load_parameters
 from mxfp4_bundle.timing.replay import Replay
 from mxfp4_bundle.timing.workload import Buffer, capture
 
+_WARM_UP_INSTRUCTIONS = 2_000_000  # a larger launch of the first call is not run to its end
+
 
 class Server:
-    def __init__(self, problem: Problem, settings: Settings, in_detail: bool) -> None:
-        emulation = self._emulation = Emulation(settings, self._run)
+    def __init__(
+        self, problem: Problem, settings: Settings, timer: timers.Timer, detail: Detail
+    ) -> None:
+        # Set-up runs in full, so the runner changes with the phase.
+        emulation = self._emulation = Emulation(settings, lambda *launch: self._runner(*launch))
+        self._runner = self._set_up
         problem.prepare(emulation)
-        self._in_detail = in_detail
+        self._problem, self._timer, self._detail = problem, timer, detail
         self._load = functools.lru_cache(1)(lambda path: emulation.load(path, problem))
         self._inputs = functools.lru_cache(16)(
             lambda case: emulation.upload(problem.timing_trial(case, emulation))
         )
-        self._launches: list[LaunchProfile] | None = None  # None while warming up
-        self._touched: set[Allocation | None] = set()
 
     def __call__(self, question: Question) -> CaseProfile:
-        emulation, shape, self._launches = self._emulation, question.case.shape, None
+        emulation, shape = self._emulation, question.case.shape
         progress.tell(f"profiling {shape}")
+        self._runner = self._set_up
         imported = self._load(question.path)
         if imported.result is None:
             return CaseProfile(shape, None, findings=fold(imported.findings))
@@ -39,37 +48,72 @@ class Server:
             inputs = self._inputs(question.case)
         except UnjudgedError as error:
             return CaseProfile(shape, None, findings=[Finding("unsupported", str(error))])
+        work = self._problem.work(question.case)
+        self._starts_warm = work is not None and timers.starts_warm(self._timer, work.bytes)
+        self._skipped: set[str] = set()
+        self._launches: list[LaunchProfile] = []
+        self._touched: set[Allocation | None] = set()
         # The leaderboard times a warm call, so what a file does only once must not count.
+        self._runner = self._warm_up
         call = emulation.call(imported.result, inputs)
-        launches = self._launches = []
-        self._touched = set()
         if not call.is_cut_short:
+            self._runner = self._time
             call = emulation.call(imported.result, inputs)
-        findings = [f for f in imported.findings + call.findings if f.severity == "error"]
-        if not launches and not findings:
+        findings = [f for f in imported.findings + call.findings if f.is_error]
+        if not self._launches and not findings:
             findings.append(Finding("unsupported", "the call launched no gfx950 kernel"))
-        if judge(findings, strict=False) != "pass":
+        if judge(findings) != "pass":
             return CaseProfile(shape, None, findings=fold(findings))
+        torch = timers.TorchWork(call.torch_kernels.total(), call.torch_bytes)
+        spans = [launch.span_us for launch in self._launches]
+        total = timers.timed_us(self._timer, load_parameters(), spans, torch)
+        notes = imported.notes + call.notes + self._caveats(call)
+        return CaseProfile(shape, total, self._launches, notes=notes, torch=torch)
 
-        further = len(launches) + call.torch_kernels.total() - 1
-        total = EMPTY_KERNEL_US + FURTHER_LAUNCH_US * further + sum(p.span_us for p in launches)
-        notes = [
-            f"{name} ({count} in a call) is counted as a bare launch, with no work"
-            for name, count in call.torch_kernels.items()
+    def _caveats(self, call: Activity) -> list[str]:
+        timed = {launch.kernel for launch in self._launches}
+        partial = [launch.kernel for launch in self._launches[:-1] if launch.is_sampled]
+        return [
+            *(
+                f"{name} ({count} in a call) is not emulated; it is charged a launch and its traffic"
+                for name, count in call.torch_kernels.items()
+            ),
+            *(
+                f"only a part of {name} ran, so the estimate holds only if no later loop or branch "
+                "depends on what it writes"
+                for name in dict.fromkeys([*sorted(self._skipped - timed), *partial])
+            ),
         ]
-        return CaseProfile(shape, total, launches, notes=imported.notes + call.notes + notes)
 
-    def _run(self, device: Device, launch: Launch) -> Run:
-        if self._launches is None:
-            return Run(0, True, [])
+    @staticmethod
+    def _set_up(device: Device, launch: Launch) -> Run:
+        return device.run(launch, checks=False)
+
+    def _warm_up(self, device: Device, launch: Launch) -> Run:
+        """It may be set-up too, or the very kernel that is too large to run."""
+        run = device.run(launch, checks=False, sample=Sample([0]))
+        if run.instructions * launch.workgroups > _WARM_UP_INSTRUCTIONS:
+            self._skipped.add(launch.kernel.display_name)
+        elif run.finished and launch.workgroups > 1:
+            run = device.run(launch, checks=False, sample=Sample(range(1, launch.workgroups)))
+        return run
+
+    def _time(self, device: Device, launch: Launch) -> Run:
         run, workload = capture(device, launch)
-        if workload:
-            # Caches are cold, except for what an earlier launch of this call has touched.
-            def is_warm(buffer: Buffer) -> bool:
-                allocation = device.allocation_at(buffer.address)
-                return allocation is not None and allocation in self._touched
+        if not workload:
+            return run
 
-            timing = Replay(workload, is_warm).run(load_parameters(), self._in_detail)
-            self._touched |= {device.allocation_at(b.address) for b in workload.buffers}
-            self._launches.append(describe(workload, timing))
+        def is_warm(buffer: Buffer) -> bool:
+            """Caches are cold, except for what an earlier launch of this call has touched."""
+            allocation = device.allocation_at(buffer.address)
+            return self._starts_warm or (allocation is not None and allocation in self._touched)
+
+        replay = Replay(workload, is_warm)
+        self._touched |= {device.allocation_at(buffer.address) for buffer in workload.buffers}
+        found = describe(workload, replay.run(load_parameters(), self._detail == "lines"))
+        if self._detail == "replays":
+            found = replace(found, replay=replay)
+        elif self._detail == "assembly":
+            found = replace(found, assembly=assembly_of(launch.code, launch.kernel.name))
+        self._launches.append(found)
         return run

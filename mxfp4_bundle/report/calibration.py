@@ -7,7 +7,13 @@ from rich.console import Console
 from mxfp4_bundle.report.console import table
 from mxfp4_bundle.timing.parameters import Parameters
 
-_GROUPS = {"small_m": "M <= 256", "held_out": "held out", "held_out_small_m": "held out, M <= 256"}
+_GROUPS = {
+    "small_m": "M <= 256",
+    "held_out": "held out",
+    "held_out_small_m": "held out, M <= 256",
+    "submissions": "submissions, each code once",
+    "other_authors": "the same, fitted without the author",
+}
 
 
 def print_calibration(out: Console, result: dict[str, Any]) -> None:
@@ -29,4 +35,6 @@ def print_calibration(out: Console, result: dict[str, Any]) -> None:
         out.print(
             f"{result['not_run']} rows are left out: their kernels are not here, or cannot run."
         )
+    if count := result.get("submissions_not_run"):
+        out.print(f"{count} of the submissions' times are left out: their cases get no estimate.")
     out.print("Errors compare estimates from emulated instructions with the file's measured times.")

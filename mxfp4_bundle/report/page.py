@@ -5,7 +5,6 @@ from pathlib import Path
 import jinja2
 
 from mxfp4_bundle.profile import Profile
-from mxfp4_bundle.profile.results import BASIS
 from mxfp4_bundle.report import charts, profiles
 from mxfp4_bundle.timing.replay import ACTIVITIES
 
@@ -25,7 +24,7 @@ def render_page(ours: Profile, other: Profile | None = None) -> str:
         ours=ours,
         other=other,
         pairs=pairs,
-        basis=BASIS,
+        basis=ours.basis,
         activities=ACTIVITIES,
         charts=charts,
         profiles=profiles,

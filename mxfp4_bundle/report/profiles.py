@@ -12,7 +12,6 @@ from rich.text import Text
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
-from mxfp4_bundle.profile.results import BASIS
 from mxfp4_bundle.report.console import table
 from mxfp4_bundle.report.verdicts import print_finding
 
@@ -71,8 +70,9 @@ def limit_in_words(case: CaseProfile) -> str:
     if not case.work:
         return f"limit {limit.us:.2f} µs to launch; the problem does not say how much work it is"
     return (
-        f"limit {limit.us:.2f} µs: {limit.floor_us:.2f} to launch, then "
-        f"{limit.memory_us:.2f} to move {size(limit.bytes)} or {limit.mfma_us:.2f} for MFMAs"
+        f"limit {limit.us:.2f} µs: a launch of "
+        f"{limit.memory_us:.2f} to move {size(limit.bytes)} or {limit.mfma_us:.2f} for MFMAs, "
+        f"and the timer never shows less than {limit.floor_us:.2f}"
     )
 
 
@@ -124,7 +124,7 @@ def print_profile(out: Console, ours: Profile, other: Profile | None = None) -> 
             out.print()
     _print_summary(out, summarize(ours, other))
     out.print(f"{ours.file}; the other is {other.file}" if other else ours.file, soft_wrap=True)
-    out.print(f"Times are {BASIS}. {DISCLAIMER}")
+    out.print(f"Times are {ours.basis}. {DISCLAIMER}")
 
 
 def _print_summary(out: Console, summary: Summary) -> None:
@@ -147,7 +147,10 @@ def _print_summary(out: Console, summary: Summary) -> None:
 
 
 def _print_case(out: Console, case: CaseProfile) -> None:
-    out.print(f"{case.shape}: estimated {case.estimated_us:.2f} µs", style="bold")
+    out.print(
+        f"{case.shape}: estimated {case.estimated_us:.2f} ± {case.likely_error_us:.2f} µs",
+        style="bold",
+    )
     out.print(Padding.indent(limit_in_words(case), 2))
     for launch in case.launches:
         out.print(Padding.indent(Text(launch.kernel, "cyan"), 2))
@@ -157,7 +160,8 @@ def _print_case(out: Console, case: CaseProfile) -> None:
         for name, value in launch_facts(case, launch).items():
             facts.add_row(name, value)
         lines = (
-            f"{line.share:3.0%} {line.where} ({line.instructions:,} instructions)"
+            f"{line.share:3.0%} {line.where}: {line.reason} ({line.instructions:,} instructions)"
+            + f"\n    {line.text.strip()[:72]}" * bool(line.text.strip())
             for line in launch.costliest_lines
         )
         facts.add_row("costliest lines", "\n".join(lines) or "-")

@@ -3,15 +3,11 @@
 import functools
 import json
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import read_text
-
-# The leaderboard's timer, as competitors report it. AMD's timer has a floor of its own, below.
-EMPTY_KERNEL_US = 5.8
-FURTHER_LAUNCH_US = 2.0
 
 MODEL_VARIABLE = "MXFP4_BUNDLE_MODEL"
 _SHIPPED = Path(__file__).with_name("fitted.json")
@@ -21,7 +17,6 @@ _SHIPPED = Path(__file__).with_name("fitted.json")
 class Parameters:
     """The defaults are published figures, from which the fit starts. replay.cpp mirrors them."""
 
-    # Fitted.
     hbm_latency: float = 950
     hbm_bytes_per_cycle: float = 2600  # the whole chip
     xcd_bytes_per_cycle: float = 555  # into one XCD's L2
@@ -29,18 +24,38 @@ class Parameters:
     lds_latency: float = 60
     barrier_cycles: float = 30
     code_line_cycles: float = 60  # the stall at each 128 bytes of code that a CU has not yet run
-    mfma_throttle: float = 0.4  # how much longer a cycle is when every MFMA unit is always busy
-    amd_floor_us: float = 2.4
-    # Held, because AMD's kernels do not tell them apart from the others.
     infinity_cache_latency: float = 610
     l2_latency: float = 200
     l1_latency: float = 100
     taken_branch_cycles: float = 20
     wave_start_cycles: float = 16  # between two waves of a CU
     fence_cycles: float = 1400  # buffer_wbl2 or buffer_inv
+    # replay.cpp reads none of the rest.
+    mfma_throttle: float = 0.4  # how much longer a cycle is when every MFMA unit is always busy
+    amd_floor_us: float = 2.4  # what AMD's timer adds to each kernel
+    benchmark_floor_us: float = 6.2  # the least that the leaderboard's timer ever shows
+    ranked_floor_us: float = 6.35
+    benchmark_start_us: float = 3.2  # what it adds to a call that is longer than that
+    ranked_start_us: float = 3.5
+    further_launch_us: float = 2.0
+    torch_operation_us: float = 3.5  # with its launch, and without its traffic
+    torch_bytes_per_us: float = 1e6
+    # |estimate / measured - 1| over the times that were fitted: its median and 90th percentile.
+    kernel_error: float = 0.1
+    kernel_error_p90: float = 0.25
+    leaderboard_error: float = 0.1
+    leaderboard_error_p90: float = 0.25
 
 
-FITTED = tuple(field.name for field in fields(Parameters))[:9]
+# The others are held, because the measured times do not tell them apart from these.
+FITTED_TO_KERNELS = (
+    *("hbm_latency", "hbm_bytes_per_cycle", "xcd_bytes_per_cycle", "l1_line_cycles"),
+    *("lds_latency", "barrier_cycles", "code_line_cycles", "mfma_throttle", "amd_floor_us"),
+)
+FITTED_TO_SUBMISSIONS = (
+    *("benchmark_floor_us", "ranked_floor_us", "benchmark_start_us", "ranked_start_us"),
+    *("further_launch_us", "torch_operation_us", "torch_bytes_per_us"),
+)
 
 
 @functools.cache

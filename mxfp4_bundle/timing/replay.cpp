@@ -3,6 +3,7 @@
 // structs.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <list>
@@ -17,13 +18,13 @@ using u32 = uint32_t;
 constexpr double kSlot = 4;  // a wave issues at most one instruction in this many cycles
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr int kSimds = 4;
-constexpr u32 kL1Lines = 256;
+constexpr u32 kL1Lines = 256, kL2Lines = 32768;
 constexpr u32 kQueuedAccesses = 12;  // that wait for L1 before the next one stalls its wave
 constexpr double kLineBytes = 128, kL1BytesPerCycle = 64;
 
 struct Parameters {
   double hbm_latency, hbm_bytes_per_cycle, xcd_bytes_per_cycle, l1_line_cycles, lds_latency;
-  double barrier_cycles, code_line_cycles, mfma_throttle, amd_floor_us;
+  double barrier_cycles, code_line_cycles;
   double infinity_cache_latency, l2_latency, l1_latency, taken_branch_cycles, wave_start_cycles,
       fence_cycles;
 };
@@ -60,7 +61,7 @@ struct Step {
 // For each such line that the replayed CUs fetch, their XCD and the chip fetch this many.
 struct Line {
   float xcd_lines, chip_lines;
-  bool is_in_infinity_cache;
+  float from_hbm;  // the share of them that the Infinity Cache does not hold
 };
 
 // What a wave's time goes to, and then how long each resource is busy.
@@ -68,7 +69,7 @@ enum Activity { kIssuing, kPipeBusy, kMemoryWait, kLdsWait, kBarrierWait, kCodeF
 enum Resource { kVectorUnit, kMatrixUnit, kLdsUnit, kL1Path, kFabric, kResources };
 
 struct Segment {
-  u32 wave, activity;
+  u32 wave, activity, operation;
   float start, end;
 };
 
@@ -78,8 +79,10 @@ struct Job {
   const u32* wave_starts;  // into steps, workgroup by workgroup, with the end last
   const u32* unit_starts;  // into the workgroups, likewise
   const u32* line_ids;
-  const Line* lines;
+  const u32* line_buffers;
+  const Line* buffers;
   u32 line_count, code_lines, units, waves_per_workgroup, resident, preloads_arguments;
+  u32 is_later_round;        // so the code and the arguments are in their caches
   double* operation_cycles;  // these two may be null
   Segment* segments;         // of the first CU
   u32 segment_capacity, segment_count;
@@ -137,8 +140,9 @@ class Xcd {
       : job_(job), p_(parameters), ready_(job.line_count, kNever) {}
 
   double send(u32 id, double time, double part) {
-    const double xcd = part * job_.lines[id].xcd_lines * kLineBytes / p_.xcd_bytes_per_cycle;
-    const double chip = part * job_.lines[id].chip_lines * kLineBytes / p_.hbm_bytes_per_cycle;
+    const Line& line = job_.buffers[job_.line_buffers[id]];
+    const double xcd = part * line.xcd_lines * kLineBytes / p_.xcd_bytes_per_cycle;
+    const double chip = part * line.chip_lines * kLineBytes / p_.hbm_bytes_per_cycle;
     job_.busy[kFabric] += std::max(xcd, chip) * job_.units;
     time = std::max(own_link_.book(time, xcd), chip_link_.book(time, chip));
     job_.cycles = std::max(job_.cycles, time);
@@ -147,15 +151,18 @@ class Xcd {
 
   // A request for a line that is already on its way waits for it.
   double fetch(u32 id, double time, bool is_coherent) {
-    const bool is_near = job_.lines[id].is_in_infinity_cache || is_coherent;
-    const double latency = is_near ? p_.infinity_cache_latency : p_.hbm_latency;
-    if (ready_[id] == kNever || is_coherent) {
-      ready_[id] = send(id, time, 1) + latency;
+    const Line& line = job_.buffers[job_.line_buffers[id]];
+    const bool is_evicted = ready_[id] != kNever && filled_ - filled_by_[id] > kL2Lines;
+    if (ready_[id] == kNever || is_coherent || is_evicted) {
+      const double far = is_coherent || is_evicted ? 0 : line.from_hbm;
+      ready_[id] = send(id, time, 1) + std::lerp(p_.infinity_cache_latency, p_.hbm_latency, far);
       asked_[id] = time;
+      filled_ += line.xcd_lines;
     } else if (time < asked_[id]) {  // replayed later, but it would have been first
       ready_[id] -= asked_[id] - time;
       asked_[id] = time;
     }
+    filled_by_[id] = filled_;
     return std::max(ready_[id], time + p_.l2_latency);
   }
 
@@ -163,6 +170,8 @@ class Xcd {
   Job& job_;
   const Parameters& p_;
   std::vector<double> ready_, asked_ = ready_;
+  double filled_ = 0;                       // lines that have entered this L2
+  std::vector<double> filled_by_ = ready_;  // that count, when each line was last used
   SharedLink own_link_, chip_link_;
 };
 
@@ -173,14 +182,14 @@ class ComputeUnit {
         p_(parameters),
         xcd_(xcd),
         cached_(job.line_count),
-        code_ready_(job.code_lines, -1),
+        code_ready_(job.code_lines, job.is_later_round ? 0 : -1),
         waves_(job.resident * job.waves_per_workgroup),
         ready_(waves_.size(), kNever),
         started_(job.unit_starts[number]),
         workgroups_end_(job.unit_starts[number + 1]),
         draws_(job.segments && !number) {
     // Preloaded arguments come from the same cold memory, before any address can be formed.
-    if (job.preloads_arguments) l1_free_ = p_.hbm_latency;
+    if (job.preloads_arguments && !job.is_later_round) l1_free_ = p_.hbm_latency;
     for (u32 slot = 0; slot < job_.resident; ++slot) start_workgroup(slot, 0);
   }
 
@@ -224,7 +233,8 @@ class ComputeUnit {
     if (until <= wave.time) return;
     job_.activities[activity] += until - wave.time;
     if (job_.operation_cycles)
-      job_.operation_cycles[job_.steps[wave.next].operation] += until - wave.time;
+      job_.operation_cycles[job_.steps[wave.next].operation * kActivities + activity] +=
+          until - wave.time;
     if (draws_) draw(wave, activity, until);
     wave.time = until;
   }
@@ -233,8 +243,8 @@ class ComputeUnit {
     if (wave.segment >= 0 && job_.segments[wave.segment].activity == activity) {
       job_.segments[wave.segment].end = until;
     } else if (job_.segment_count < job_.segment_capacity) {
-      job_.segments[wave.segment = job_.segment_count++] = {wave.number, activity, float(wave.time),
-                                                            until};
+      job_.segments[wave.segment = job_.segment_count++] = {
+          wave.number, activity, job_.steps[wave.next].operation, float(wave.time), until};
     } else {
       wave.segment = -1;
     }
@@ -337,7 +347,7 @@ class ComputeUnit {
 
   double scalar_load(const Step& step, double time) {
     double done = time + p_.l1_latency / 2;
-    for (u32 i = 0; i < step.lines; ++i) {
+    for (u32 i = 0; i < step.lines && !job_.is_later_round; ++i) {
       const u32 id = job_.line_ids[step.first_line + i];
       if (!cached_[id].ready) cached_[id].ready = xcd_.fetch(id, time, false);
       done = std::max<double>(done, cached_[id].ready);

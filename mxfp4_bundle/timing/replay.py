@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.cache import digest
 from mxfp4_bundle.emulator import Trait, Unit
 from mxfp4_bundle.timing.parameters import Parameters
 from mxfp4_bundle.timing.workload import Buffer, Workload
@@ -32,8 +33,8 @@ _OPERATION = _struct(
     code_line="u4", kind="u1", cycles="u1", is_coherent="?", vm_limit="u1", lgkm_limit="u1"
 )
 _STEP = _struct(instruction="u4", first_line="u4", lines="u2", bytes="u2", lds_cycles="u2")
-_LINE = _struct(xcd_lines="f4", chip_lines="f4", is_in_infinity_cache="?")
-_SEGMENT = _struct(wave="u4", activity="u4", start="f4", end="f4")
+_LINE = _struct(xcd_lines="f4", chip_lines="f4", from_hbm="f4")
+_SEGMENT = _struct(wave="u4", activity="u4", instruction="u4", start="f4", end="f4")
 
 
 class _Kind(enum.IntEnum):
@@ -44,8 +45,8 @@ class _Kind(enum.IntEnum):
 
 class _Job(ctypes.Structure):
     _fields_ = (
-        ("arrays", c_void_p * 6),
-        ("sizes", c_uint32 * 6),
+        ("arrays", c_void_p * 7),
+        ("sizes", c_uint32 * 7),
         ("operation_cycles", c_void_p),
         ("segments", c_void_p),
         ("segment_capacity", c_uint32),
@@ -65,7 +66,7 @@ class Timing:
     activities: dict[str, float]  # shares of the waves' time
     resources: dict[str, float]  # the share of the span for which each is busy
     l1_fill_bytes: float  # over the chip
-    instruction_cycles: NDArray[np.float64]  # the waves' time at each instruction
+    instruction_cycles: NDArray[np.float64]  # the waves' time, by instruction and activity
     segments: NDArray[np.void]  # the waves' timeline, in cycles
 
 
@@ -81,9 +82,7 @@ class Replay:
         steps = np.empty(len(workload.events), _STEP)
         for name in _STEP.names or ():
             steps[name] = workload.events[name]
-        lines = np.array(
-            [_line(buffer, units, is_warm(buffer)) for buffer in workload.buffers], _LINE
-        )
+        self._buffers = [(buffer, is_warm(buffer)) for buffer in workload.buffers]
         operations = _operations(workload.instructions)
         self._arrays = (
             operations,
@@ -91,7 +90,7 @@ class Replay:
             workload.wave_starts,
             workload.unit_starts,
             workload.line_ids,
-            lines[workload.line_buffers],
+            workload.line_buffers.astype(np.uint32),
         )
         waves = math.ceil(launch.threads / hardware.LANES)
         workgroups = (len(workload.wave_starts) - 1) // waves
@@ -104,26 +103,48 @@ class Replay:
             launch.preloads_arguments,
         )
         self._repeats, self._units = workload.repeats, units
+        self._idle_cycles = workload.idle_cycles
         self._copies = launch.workgroups / workgroups
 
-    def run(self, parameters: Parameters, in_detail: bool = False) -> Timing:
-        job = _Job(tuple(array.ctypes.data for array in self._arrays), self._sizes)
-        cycles = np.zeros(len(self._arrays[0]) * in_detail)
-        segments = np.empty(_MAX_SEGMENTS * in_detail, _SEGMENT)
-        if in_detail:
-            job.operation_cycles, job.segments = cycles.ctypes.data, segments.ctypes.data
-            job.segment_capacity = len(segments)
+    @property
+    def fingerprint(self) -> str:
+        """The same for two launches that run the same instructions."""
+        steps = self._arrays[1]
+        return digest([self._arrays[0]["kind"][steps["instruction"]].tobytes(), self._repeats])
+
+    def _replay(self, parameters: Parameters, is_later_round: bool, *details: np.ndarray) -> _Job:
+        lines = np.array(
+            [_line(*each, self._units, is_later_round) for each in self._buffers], _LINE
+        )
+        arrays = tuple(array.ctypes.data for array in (*self._arrays, lines))
+        job = _Job(arrays, (*self._sizes, is_later_round), *(each.ctypes.data for each in details))
+        job.segment_capacity = len(details[1]) if details else 0
         values = dataclasses.astuple(parameters)
         library().replay(ctypes.byref(job), (c_double * len(values))(*values))
+        return job
+
+    def run(self, parameters: Parameters, in_detail: bool = False) -> Timing:
+        cycles = np.zeros((len(self._arrays[0]) * in_detail, len(ACTIVITIES)))
+        segments = np.empty(_MAX_SEGMENTS * in_detail, _SEGMENT)
+        job = self._replay(parameters, False, *((cycles, segments) if in_detail else ()))
+        total = job.cycles * min(self._repeats, 1) + self._idle_cycles
+        if self._repeats > 1:
+            total += (self._repeats - 1) * self._replay(parameters, True).cycles
 
         span, waves_time = max(job.cycles, 1), max(sum(job.activities), 1)
         resources = {name: busy / span for name, busy in zip(RESOURCES, job.busy, strict=True)}
         # The clock falls as the matrix units draw power.
         slowdown = (
-            1 + parameters.mfma_throttle * resources["MFMA"] * self._units / hardware.COMPUTE_UNITS
+            1
+            + parameters.mfma_throttle
+            * job.busy[1]
+            * self._repeats
+            / max(total, 1)
+            * self._units
+            / hardware.COMPUTE_UNITS
         )
         return Timing(
-            job.cycles * self._repeats * slowdown / hardware.CYCLES_PER_US,
+            total * slowdown / hardware.CYCLES_PER_US,
             {
                 name: time / waves_time
                 for name, time in zip(ACTIVITIES, job.activities, strict=True)
@@ -135,10 +156,14 @@ class Replay:
         )
 
 
-def _line(buffer: Buffer, units: int, is_warm: bool) -> tuple[float, float, bool]:
+def _line(buffer: Buffer, is_warm: bool, units: int, is_later_round: bool) -> tuple[float, ...]:
     replayed = max(buffer.replayed, 1)
     xcd_lines = buffer.xcd_distinct / min(units, hardware.XCDS)
-    return max(xcd_lines / replayed, 1), buffer.distinct / replayed, is_warm
+    # What is read again comes from the Infinity Cache, as far as the buffer fits there.
+    kept = min(1, hardware.INFINITY_CACHE_BYTES / hardware.LINE_BYTES / max(buffer.distinct, 1))
+    from_hbm = buffer.distinct + (1 - kept) * max(buffer.xcd_distinct - buffer.distinct, 0)
+    far = 0 if is_warm else min(1, from_hbm / max(buffer.xcd_distinct, 1)) if is_later_round else 1
+    return max(xcd_lines / replayed, 1), from_hbm / replayed, far
 
 
 def _operations(instructions: NDArray[np.void]) -> NDArray[np.void]:

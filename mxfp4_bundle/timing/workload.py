@@ -15,6 +15,9 @@ from mxfp4_bundle.emulator import Device, Launch, Run, Sample, Trace, Trait, Uni
 _WHOLE_LAUNCH_INSTRUCTIONS = 4_000_000  # a larger launch is sampled
 _SAMPLE_INSTRUCTIONS = 120_000  # or one CU's worth, if that is more
 _GLIMPSE = 1000  # instructions of each wave that show which lines neighbours share
+_PEEKS = 32  # later workgroups of a CU that are started, to see how many end at once
+_IDLE_SHARE = 0.1  # of the first workgroups' instructions, below which one is idle
+_ISSUE_CYCLES = 4
 _BUFFER_GAP = (1 << 27) // hardware.LINE_BYTES  # allocations lie further apart than this
 _SCRATCH = (1 << 49) // hardware.LINE_BYTES  # the first line of the waves' private memory
 _CUS, _XCDS = hardware.COMPUTE_UNITS, hardware.XCDS
@@ -36,10 +39,11 @@ class Workload:
     is_sampled: bool
     instructions: NDArray[np.void]
     executed: NDArray[np.floating]  # how often each instruction ran in the whole launch
-    bank_conflict_cycles: float
+    bank_conflict_cycles: NDArray[np.floating]  # likewise
     buffers: list[Buffer]
     # The rest describes the replayed CUs. Their trace stands for `repeats` times as much work.
     repeats: float
+    idle_cycles: float  # that a CU spends on workgroups beyond the trace that end at once
     events: NDArray[np.void]  # wave by wave
     wave_starts: NDArray[np.uint32]
     unit_starts: NDArray[np.uint32]  # each CU's first workgroup
@@ -81,6 +85,11 @@ def capture(
         run([i for i in first_round[::_XCDS] if i % _CUS >= units * _XCDS], _GLIMPSE)
     if not runs[-1].finished:
         return runs[-1], None
+    idle_share, idle_length = (
+        (0, 0) if is_whole else _idle_later(device, launch, len(first_unit), runs[0])
+    )
+    later = math.ceil(total / _CUS) - len(first_unit)
+    busy_later = later * (1 - idle_share)
 
     traced = _joined([each.trace for each in runs if each.trace])
     groups = traced.events["workgroup"]
@@ -91,11 +100,14 @@ def capture(
     else:
         is_ours = groups % _CUS < units * _XCDS
         ours = _select(traced, is_ours)
-        counted, scale = ours.events, total / np.count_nonzero(np.bincount(groups[is_ours]))
-        repeats = math.ceil(total / _CUS) / len(first_unit)
+        busy = total - (total - len(first_round)) * idle_share
+        counted, scale = ours.events, busy / np.count_nonzero(np.bincount(groups[is_ours]))
+        repeats = 1 + busy_later / len(first_unit)
         buffers = _sampled_buffers(device, ours, _select(traced, ~is_ours), scale, repeats)
     executed = scale * np.bincount(counted["instruction"], minlength=len(traced.instructions))
-    conflicts = scale * float(counted["lds_conflict_cycles"].sum())
+    conflicts = scale * np.bincount(
+        counted["instruction"], counted["lds_conflict_cycles"], len(executed)
+    )
     lines, line_ids = np.unique(ours.lines, return_inverse=True)
     first_lines = np.array([b.address // hardware.LINE_BYTES for b in buffers], np.uint64)
     workload = Workload(
@@ -106,11 +118,28 @@ def capture(
         conflicts,
         buffers,
         repeats,
+        (later - busy_later) * idle_length * _ISSUE_CYCLES / hardware.SIMDS_PER_CU,
         *_by_wave(ours.events),
         line_ids.astype(np.uint32),
         np.searchsorted(first_lines, lines, side="right") - 1,
     )
     return Run(round(executed.sum()), True, [f for each in runs for f in each.findings]), workload
+
+
+def _idle_later(device: Device, launch: Launch, resident: int, first: Run) -> tuple[float, float]:
+    """The share of a CU's later workgroups that have nothing to do, and each one's instructions."""
+    later = range(resident * _CUS, launch.workgroups, _CUS)
+    peeked = later[:: 1 + len(later) // _PEEKS]
+    busy = first.instructions / resident
+    limit = math.ceil(min(_IDLE_SHARE * busy * hardware.LANES / launch.threads, _GLIMPSE)) + 1
+    trace = device.run(launch, False, True, Sample(peeked, limit)).trace if peeked else None
+    if trace is None or not len(trace.events):
+        return 0, 0
+    groups, lengths = np.unique(trace.events["workgroup"], return_counts=True)
+    ends = trace.instructions["traits"][trace.events["instruction"]] & Trait.ENDS_WAVE.value != 0
+    ended = np.bincount(np.searchsorted(groups, trace.events["workgroup"]), ends)
+    is_idle = ended == math.ceil(launch.threads / hardware.LANES)
+    return float(is_idle.mean()), float(lengths[is_idle].mean()) if is_idle.any() else 0
 
 
 def _unless_cut_off(run: Run, launch: Launch) -> Run:

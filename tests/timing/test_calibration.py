@@ -1,27 +1,55 @@
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
 from mxfp4_bundle.calibrate import calibration
-from mxfp4_bundle.calibrate.amd_table import Row, read_rows
+from mxfp4_bundle.calibrate.amd_table import read_rows
+from mxfp4_bundle.calibrate.samples import Sample
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.timing.parameters import Parameters
 from mxfp4_bundle.toolchain.compiler import find_objdump
 
 
-def test_each_n_and_k_is_on_one_side_of_the_split():
-    rows = [Row(m, n, k, 0, "", 1) for n in (64, 128, 192) for m in (1, 8, 64) for k in (256, 512)]
-    fitted, tested = calibration.split(rows)
-    assert len(fitted) == len(tested) == 9
-    assert {*fitted, *tested} == {*rows}
-    assert not {(row.n, row.k) for row in fitted} & {(row.n, row.k) for row in tested}
+def test_every_other_n_and_k_is_held_out():
+    assert calibration.held_out([(256, 64), (512, 64), (256, 128), (256, 64)]) == {(256, 128)}
 
 
 def test_errors_are_relative_to_the_measured_time():
-    scores = [calibration.Score(Row(1, 64, 64, 0, "", 10), us) for us in (9, 12, 15)]
     expected = {"rows": 3, "median_error": 0.2, "p90_error": 0.44}
-    assert calibration.summarize(scores) == pytest.approx(expected)
+    assert calibration.summarize([0.9, 1.2, 1.5]) == pytest.approx(expected)
+
+
+class Chain:
+    """Stands for a launch that waits for memory so many times, and moves so many bytes."""
+
+    def __init__(self, waits, size):
+        self.waits, self.size = waits, size
+
+    def run(self, p):
+        cycles = self.waits * p.hbm_latency + self.size / p.hbm_bytes_per_cycle
+        return SimpleNamespace(span_us=cycles / 2400)
+
+
+def test_the_fit_finds_the_parameters_behind_its_times():
+    truth = Parameters(
+        hbm_latency=1300, hbm_bytes_per_cycle=2000, amd_floor_us=3, ranked_floor_us=7
+    )
+    samples = [
+        Sample(1, timer, (Chain(waits, size),) * launches, waits % 3, 1)
+        for timer, launches in [("kernel", 1), ("ranked", 1), ("ranked", 2)]
+        for waits in range(0, 40, 2)
+        for size in (0, 1e6, 1e8)
+    ]
+    samples = [replace(each, measured_us=each.ratio(truth)) for each in samples]
+    fitted = calibration.fit(samples, Parameters())
+    for name in ("hbm_latency", "hbm_bytes_per_cycle", "amd_floor_us", "ranked_floor_us"):
+        assert getattr(fitted, name) == pytest.approx(getattr(truth, name), rel=0.04)
+    blind = calibration.by_other_authors([s for s in samples if s.timer == "ranked"], fitted)
+    assert calibration.summarize(blind)["p90_error"] < 0.03
 
 
 def test_the_shipped_model_scores_well_on_amds_small_rows(tmp_path):

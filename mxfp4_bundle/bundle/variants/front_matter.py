@@ -11,7 +11,7 @@ from mxfp4_bundle.bundle.variants.variant import GENERIC, Condition, Param, Valu
 
 MAX_VARIANT_BYTES = 65_536
 MAX_PARAMS = 32
-KINDS = ("hip", "triton", "aiter")
+KINDS = ("hip", "triton", "aiter", "flydsl")
 
 _KEYS = (
     *("summary", "kind", "sources", "row_ranges", "params", "derived", "conditions"),

@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-import os
 
 import torch
 
 from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import BundleError
-from mxfp4_bundle.base.numbers import round_up
+from mxfp4_bundle.base.numbers import ceil_div, round_up
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.fake_rocm.aiter import context
 from mxfp4_bundle.fake_rocm.aiter_kernels import AsmKernel, Matrix, Size
@@ -34,11 +34,13 @@ def gemm_a4w4(
     rows = A.view(-1, A.shape[-1])
     m, n, _ = size = _size(rows, B)
     out = A.new_empty((round_up(m, 32), n), dtype=dtype)
-    if "AITER_CONFIG_GEMM_A4W4" in os.environ:
-        context.gpu.note("AITER_CONFIG_GEMM_A4W4 was not read, so aiter may pick another kernel")
-    name, log2_split = aiter_kernels.tuned_choice(size) or ("", 0)
+    tables = aiter_kernels.tuned_tables(context.checkout)
+    name, log2_split = aiter_kernels.tuned_choice(size, tables) or ("", 0)
     if name and "_ZN" not in name:
-        context.gpu.note(f"aiter would run {name}, which is not assembly; an assembly kernel ran")
+        context.gpu.note(
+            f"aiter's table names {name}, which is not assembly, so an assembly kernel ran; "
+            "--aiter DIR gives the choice of that checkout's table"
+        )
         name, log2_split, bias, alpha = _substitute(size), 0, None, 1.0  # it takes none of these
     gemm_a4w4_asm(rows, B, A_scale, B_scale, out, name, bias, alpha, beta, bpreshuffle, log2_split)
     return out[:m].view(*A.shape[:-1], n)
@@ -116,13 +118,17 @@ def _matrix(tensor: torch.Tensor) -> Matrix:
 
 
 def _substitute(size: Size) -> str:
-    """An assembly kernel that is right wherever the one that it replaces is."""
-    with contextlib.suppress(BundleError):  # gemm_a4w4_asm reports it
-        suitable = [
-            each for each in _find_kernels(context.checkout).values() if each.suits(size[1])
-        ]
-        if choice := aiter_kernels.heuristic_choice(suitable, size, 0):
-            return choice[0].name
+    """An assembly kernel as later tables choose it: the smallest tile that needs one round."""
+    m, n, _ = size
+
+    def cost(kernel: AsmKernel) -> tuple[int, int]:
+        workgroups = ceil_div(m, kernel.tile_m) * ceil_div(n, kernel.tile_n)
+        rounds = ceil_div(workgroups, hardware.COMPUTE_UNITS)
+        return rounds * (kernel.tile_m + kernel.tile_n), rounds
+
+    with contextlib.suppress(BundleError, ValueError):  # gemm_a4w4_asm reports it
+        kernels = _find_kernels(context.checkout).values()
+        return min((k for k in kernels if k.preshuffled and k.suits(n)), key=cost).name
     return ""
 
 

@@ -50,7 +50,9 @@ class Operations(private.TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        if types:  # a subclass, such as a fake tensor, which has its own idea of devices
+        if any(
+            each is not torch.Tensor for each in types
+        ):  # a subclass, such as a fake tensor, which has its own idea of devices
             return NotImplemented
         if func.namespace not in ("aten", "prim", "prims", "profiler"):
             return self._run_custom_op(func, args, kwargs)
@@ -142,6 +144,7 @@ class Operations(private.TorchDispatchMode):
             return result
         if written and counts:
             self._gpu.activity.torch_kernels[f"torch.{name}"] += 1
+            self._gpu.activity.torch_bytes += sum(tensor.nbytes for tensor in (*read, *written))
         queues = self._gpu.queues
         is_exact = not queues.streams.is_alone(stream)
         uses = [*((t, READ) for t in read), *((t, WRITTEN) for t in written)]

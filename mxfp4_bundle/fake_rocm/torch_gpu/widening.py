@@ -21,7 +21,9 @@ def call(func: Any, args: Any, kwargs: Any) -> Any:
         if str(func).endswith(".dtype"):  # a result of another type
             (*operands, dtype), plain = args, func.overloadpacket.default
             return plain(*(each.float() for each in operands), **kwargs).to(dtype)
-        if args[0].dtype in _HALVES:  # in fp32, as a GPU sums them, and many times as fast
+        if (
+            tensors_in(args)[0].dtype in _HALVES
+        ):  # in fp32, as a GPU sums them, and many times as fast
             return _widened(func, args, kwargs, torch.int64)
     try:
         return func(*args, **kwargs)

@@ -69,6 +69,16 @@ def double_kernel(x, out, count, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def locked_sum_kernel(lock, total, takes_the_lock: tl.constexpr):
+    while takes_the_lock and tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    at = tl.arange(0, 256)
+    tl.store(total + at, tl.load(total + at) + 1)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)
+
+
+@triton.jit
 def print_kernel(x):
     tl.device_print("value", tl.load(x))
 

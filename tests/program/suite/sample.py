@@ -96,6 +96,20 @@ def test_passed_host_tensors_stay_there():
         ramp().numpy()
 
 
+def locked_sum(takes_the_lock):
+    total = torch.zeros(256, device="cuda")
+    kernels.locked_sum_kernel[(9,)](zeros(), total, takes_the_lock)
+    assert (total == 9).all()
+
+
+def test_passed_lock():
+    locked_sum(True)
+
+
+def test_failed_lock_that_is_not_taken():
+    locked_sum(False)
+
+
 def test_passed_thread():
     results = []
     thread = threading.Thread(target=lambda: results.append(double(ramp(2)).tolist()))

@@ -16,6 +16,7 @@ struct Role {
   bool returns : 1;
   bool waits : 1;  // see waits_for_value
   bool is_float_sum : 1;
+  bool compares : 1;  // and swaps
   bool is_small : 1;  // enough to be a flag
 
   bool operator==(const Role&) const = default;
@@ -38,6 +39,7 @@ inline Role role_of(const Registers& regs, const Instruction& in, const Access& 
           .returns = in.destination.kind != Operand::kNone,
           .waits = in.has(kWaits),
           .is_float_sum = is_float_sum && !only_reads,
+          .compares = is_atomic && in.sources[kSecondData].is_vector(),
           .is_small = access.bytes <= 8};
 }
 
@@ -50,12 +52,15 @@ struct Party {
 inline bool is_ready_for(const Program& program, Party own, Role other, bool sees_other) {
   if (!own.role.returns) return false;
   if (sees_other && own.role.waits) return true;
-  if (own.role.kind == Role::kUpdate || !own.role.is_small) return false;
+  // A count is lost if a store overtakes it, but a compare-and-swap that is tested just tries
+  // again.
+  if ((own.role.kind == Role::kUpdate && !own.role.compares) || !own.role.is_small) return false;
   const bool are_declared = sees_other && own.role.is_declared && other.is_declared;
   if (are_declared && own.role.kind == Role::kStore && other.kind == Role::kStore && other.returns)
     return true;  // two exchanges, each of which takes what the other left
   if (are_declared && !other.is_float_sum && program.use_of(own.in).steers) return true;
-  return other.kind == Role::kUpdate && program.use_of(own.in).guesses;
+  return own.role.kind == Role::kRead && other.kind == Role::kUpdate &&
+         program.use_of(own.in).guesses;
 }
 
 // Sums commute, and a flag is there to be read early. Anything else must be ordered.

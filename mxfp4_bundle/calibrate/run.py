@@ -1,0 +1,65 @@
+"""The steps of `calibrate`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.calibrate import amd_table, calibration, submissions
+from mxfp4_bundle.calibrate.calibration import SMALL_M, summarize
+from mxfp4_bundle.calibrate.samples import Sample, in_parallel, sample_of
+from mxfp4_bundle.timing.parameters import Parameters, load_parameters
+
+
+def calibrate(
+    table: Path, times: Path | None, settings: Settings, only_score: bool
+) -> tuple[Parameters, dict[str, Any]]:
+    """The parameters, and their errors by group of rows."""
+    rows = amd_table.read_rows(table)
+    files = submissions.read_times(times) if times else {}
+    every = [
+        s for file, each in files.items() for s in submissions.samples_of(file, each, settings)
+    ]
+    submitted, model = submissions.distinct(every), load_parameters()
+    tested = set() if only_score else calibration.held_out((row.k, row.n) for row in rows)
+    if not only_score:
+        fitted = calibration.thinned([row for row in rows if (row.k, row.n) not in tested])
+        samples = filter(None, in_parallel(sample_of, fitted, "emulating AMD's kernels"))
+        model = calibration.fit([*samples, *submitted], model)
+
+    def ratio_of(row: amd_table.Row) -> float | None:
+        sample = sample_of(row)
+        return sample and sample.ratio(model)
+
+    found = zip(rows, in_parallel(ratio_of, rows, "scoring"), strict=True)
+    if not (ratios := [(row, ratio) for row, ratio in found if ratio]):
+        raise UnjudgedError("none of the rows' kernels could be run")
+    result = summarize(ratio for _, ratio in ratios) | {"not_run": len(rows) - len(ratios)}
+    result["small_m"] = summarize(ratio for row, ratio in ratios if row.m <= SMALL_M)
+    if tested:
+        blind = [(row, ratio) for row, ratio in ratios if (row.k, row.n) in tested]
+        result["held_out"] = errors = summarize(ratio for _, ratio in blind)
+        result["held_out_small_m"] = summarize(ratio for row, ratio in blind if row.m <= SMALL_M)
+        model = _with_errors(model, "kernel", errors)
+    if submitted:
+        result["submissions_not_run"] = sum(map(len, files.values())) - len(every)
+        result |= _score_submissions(submitted, model, only_score)
+        model = model if only_score else _with_errors(model, "leaderboard", result["other_authors"])
+    return model, result
+
+
+def _score_submissions(
+    samples: list[Sample], model: Parameters, only_score: bool
+) -> dict[str, Any]:
+    groups = {"submissions": summarize(sample.ratio(model) for sample in samples)}
+    if not only_score:
+        groups["other_authors"] = summarize(calibration.by_other_authors(samples, model))
+    return groups
+
+
+def _with_errors(model: Parameters, timer: str, errors: dict[str, Any]) -> Parameters:
+    figures = {f"{timer}_error": errors["median_error"], f"{timer}_error_p90": errors["p90_error"]}
+    return replace(
+        model, **{name: max(round(each, 3), 0.001) for name, each in figures.items() if each}
+    )

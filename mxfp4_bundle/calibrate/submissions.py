@@ -1,0 +1,65 @@
+"""Times that people measured on the leaderboard, with the files that they measured."""
+
+import csv
+import statistics
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base import progress
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.files import read_text, readable_file
+from mxfp4_bundle.calibrate.samples import Sample
+from mxfp4_bundle.problems.mxfp4.problem import Gemm
+from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.profile import profile_cases
+from mxfp4_bundle.timing.timers import Timer
+
+Time = tuple[Shape, Timer, float]
+_MODES: dict[str, Timer] = {"ranked": "ranked", "benchmark": "benchmark"}
+
+
+def read_times(path: Path) -> dict[Path, list[Time]]:
+    """Its columns are file, m, n, k, mode and measured_us. The files lie beside it."""
+    times = defaultdict(list)
+    for number, row in enumerate(csv.DictReader(read_text(path).splitlines()), 2):
+        try:
+            shape, us = Shape(*(int(row[axis]) for axis in "mnk")), float(row["measured_us"])
+            timer: Timer = _MODES[row["mode"]]
+            if not 0 < us < 1e9:
+                raise ValueError(f"{us} is no time")
+            times[readable_file(path.parent / row["file"])].append((shape, timer, us))
+        except (KeyError, TypeError, ValueError, InputError) as error:
+            cause = f"no column or mode {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"{path}:{number}: {cause}") from None
+    return dict(times)
+
+
+def samples_of(file: Path, times: list[Time], settings: Settings) -> list[Sample]:
+    """Runs the file. A time whose case gets no estimate is left out.
+
+    A file's name begins with its author's and an underscore.
+    """
+    progress.tell(f"emulating {file.name}")
+    cases = Gemm().cases([shape for shape, _, _ in times])
+    profiles = {
+        c.shape: c for c in profile_cases(file, Gemm(), cases, settings, detail="replays").cases
+    }
+    author = file.name.partition("_")[0]
+    return [
+        Sample(us, timer, tuple(each.replay for each in case.launches), author, shape.m, case.torch)
+        for shape, timer, us in times
+        if (case := profiles[shape]).estimated_us
+    ]
+
+
+def distinct(samples: list[Sample]) -> list[Sample]:
+    """Versions of a file often run the same code. It counts once, at its median time."""
+    alike = defaultdict(list)
+    for sample in samples:
+        alike[sample.timer, sample.torch, *(r.fingerprint for r in sample.replays)].append(sample)
+    return [
+        replace(group[0], measured_us=statistics.median(each.measured_us for each in group))
+        for group in alike.values()
+    ]
