@@ -215,6 +215,9 @@ MXFP4_BLOCK void multiply(typename T::Sums& sums, const SharedA<T>& a, const B& 
   rows.for_each([&](auto i, Words4 values) {
     constexpr int kStep = decltype(i)::value / T::kDown, kDown = decltype(i)::value % T::kDown;
     if constexpr (kStep == 1 && kDown == 0) midway();
+    // Or the compiler puts the MFMAs off, and keeps all their operands in registers meanwhile.
+    if constexpr (kStep == 0 || T::kDown >= 4)
+      unroll<T::kAcross>([&](auto across) { compute_now(sums[kDown][across]); });
     unroll<T::kAcross>([&](auto across) {
       Op::accumulate<2 * kStep + kDown % 2, 2 * kStep + across % 2>(
           sums[kDown][across], values, a_scales[kDown / 2], b.values[kStep][across],
@@ -277,6 +280,8 @@ __global__ __launch_bounds__(T::kThreads,
     unroll<Depth>([&](auto slot) { take_turn(chunk + slot, slot, kChunks); });
   unroll<kChunks - kRolled>(
       [&](auto slot) { take_turn(kRolled + slot, slot, kChunks - 1 - kRolled - slot); });
+
+  unroll<T::kDown * T::kAcross>([&](auto i) { compute_now(sums[i / T::kAcross][i % T::kAcross]); });
 
   // Epilogue: add up the parts of K, and store.
   finish<T, true, CacheC>(sums, place, problem, {problem, place});

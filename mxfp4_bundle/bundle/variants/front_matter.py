@@ -6,7 +6,7 @@ from pathlib import Path
 from mxfp4_bundle.base.document import Node, parse_document, parse_literal
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project, read_text
-from mxfp4_bundle.bundle.variants.templating import HELPERS, Expression, Templates
+from mxfp4_bundle.bundle.variants.templating import Expression, Templates
 from mxfp4_bundle.bundle.variants.variant import GENERIC, Condition, Param, Value, Variant
 
 MAX_VARIANT_BYTES = 65_536
@@ -15,9 +15,22 @@ KINDS = ("hip", "triton", "aiter", "flydsl")
 
 _KEYS = (
     *("summary", "kind", "sources", "row_ranges", "params", "derived", "conditions"),
-    *("workspace", "counters", "preference"),
+    *("workspace", "counters", "preference", "estimate", "flags", "epilogue"),
 )
-_RESERVED = {"m", "n", "k", "min_m", "dims", "true", "false", "none", *HELPERS}
+_RESERVED = {
+    "m",
+    "n",
+    "k",
+    "min_m",
+    "dims",
+    "true",
+    "false",
+    "none",
+    "ceil_div",
+    "round_up",
+    "min",
+    "max",
+}
 _FRONT_MATTER = re.compile(r"\s*\{#---[ \t]*\n(.*?)^[ \t]*---#\}", re.DOTALL | re.MULTILINE)
 
 
@@ -59,6 +72,9 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
         workspace=expression("workspace"),
         counters=expression("counters"),
         preference=expression("preference"),
+        estimate=expression("estimate"),
+        flags=tuple(map(_flag, items("flags"))),
+        has_epilogue="epilogue" in fields and fields["epilogue"].boolean("epilogue"),
         project=project,
         templates=templates,
     )
@@ -76,6 +92,13 @@ def _claim(key: Node, taken: set[str]) -> str:
 
 def _expression(node: Node, what: str) -> Expression:
     return Expression(node.text(what), node.where)
+
+
+def _flag(node: Node) -> str:
+    """torch hands its flags to a shell."""
+    if not re.fullmatch(r"-[\w=+.,:/ -]{1,200}", flag := node.text("a flag")):
+        raise node.error(f"a flag starts with `-`, and holds no shell syntax: {flag[:60]!r}")
+    return flag
 
 
 def _condition(node: Node) -> Condition:

@@ -1,6 +1,7 @@
 """Sandboxed Jinja whose errors, and whose output lines, point at the author's file and line."""
 
 import functools
+import math
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,12 +18,14 @@ from jinja2.sandbox import SandboxedEnvironment
 from mxfp4_bundle.base.errors import BundleError, InputError
 from mxfp4_bundle.base.files import Project, read_text
 from mxfp4_bundle.base.numbers import ceil_div, round_up
+from mxfp4_bundle.bundle.variants.analytic import tiled_gemm_us
 
 HELPERS: dict[str, Any] = {
     "ceil_div": ceil_div,
     "round_up": round_up,
     "min": min,
     "max": max,
+    "tiled_gemm_us": tiled_gemm_us,
 }
 MAX_RENDERED_CHARACTERS = 16_000_000
 MAX_LOOP_STEPS = 2_000_000  # calls and steps of `range`, in one rendering
@@ -62,6 +65,17 @@ class Expression:
             result = _compile_expression(self.source)(values)
             str(result)  # an undefined name raises only when it is used
             return result
+
+    def over(self, points: Iterable[Mapping[str, Any]]) -> list[float]:
+        """Its value at each point, as a number. Where it has none, that is infinite."""
+        evaluate, values = _compile_expression(self.source), []
+        with self._explained():
+            for point in points:
+                try:
+                    values.append(float(evaluate(point) or math.inf))
+                except ArithmeticError:
+                    values.append(math.inf)
+        return values
 
     def interpolate(self, values: Mapping[str, Any]) -> str:
         """Read the source as words with `{{ }}` in them."""

@@ -1,6 +1,7 @@
 """A variant, and the search for parameters with which it fits a shape."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,7 @@ Value = int | bool | str
 
 GENERIC = "generic"
 MAX_FIT_ATTEMPTS = 2_000
+MAX_ESTIMATES = 20_000
 MAX_PARAM = 2**31 - 1
 COUNTER_BYTES = 4
 
@@ -115,6 +117,10 @@ class Choice:
         return _count(self.variant.counters, self.values)
 
     @property
+    def estimated_us(self) -> float | None:
+        return self.variant.estimate and self.variant.estimate.over([self.values])[0]
+
+    @property
     def preference(self) -> float:
         expression = self.variant.preference
         if expression is None:
@@ -139,6 +145,9 @@ class Variant:
     workspace: Expression | None
     counters: Expression | None
     preference: Expression | None
+    estimate: Expression | None  # of its time, from the shape and the parameters alone
+    flags: tuple[str, ...]  # for the HIP compiler
+    has_epilogue: bool  # it adds a library's bias, and can store fp16
     project: Project
     templates: Templates
 
@@ -161,9 +170,14 @@ class Variant:
     def fit(
         self, shape: Shape, params: Mapping[str, Value] | None = None, min_m: int | None = None
     ) -> Choice | Rejection:
-        """The fitting parameters nearest to the defaults, keeping those that are given."""
+        """The fitting parameters with the best estimate, or else those nearest to the defaults.
+
+        Those that are given are kept.
+        """
         fixed = {self.param_name(name): value for name, value in (params or {}).items()}
         min_m = min_m or shape.m
+        if best := next(self.by_estimate(shape, min_m, fixed), None):
+            return best
         first = self._attempt(shape, min_m, fixed)
         if isinstance(first, Choice):
             return first
@@ -177,6 +191,32 @@ class Variant:
                 return first
             result = self._attempt(shape, min_m, fixed | departure)
         return result
+
+    def by_estimate(self, shape: Shape, min_m: int, fixed: Mapping[str, Value]) -> Iterator[Choice]:
+        """The fitting choices of the parameters that the estimate names, the fastest first."""
+        if not self.estimate or self._refuses(shape, min_m, fixed):
+            return
+        named = [param for param in self.params.values() if param.name in self.estimate.names]
+        lists = {p.name: (fixed[p.name],) if p.name in fixed else p.search for p in named}
+        if math.prod(map(len, lists.values())) > MAX_ESTIMATES:
+            raise InputError(
+                f"{self.estimate.where}: it has more than {MAX_ESTIMATES:,} points to try"
+            )
+        points = [
+            dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())
+        ]
+        times = self.estimate.over([_shape_values(shape, min_m) | point for point in points])
+        for time, index in sorted(zip(times, itertools.count())):
+            if time < math.inf and isinstance(
+                choice := self._attempt(shape, min_m, {**fixed, **points[index]}), Choice
+            ):
+                yield choice
+
+    def _refuses(self, shape: Shape, min_m: int, fixed: Mapping[str, Value]) -> bool:
+        """Whether it cannot fit, whatever the free parameters are."""
+        first = self._attempt(shape, min_m, fixed)
+        causes = first.causes if isinstance(first, Rejection) else None
+        return causes is not None and not causes & self._moving_names(fixed)
 
     def param_name(self, spelling: str) -> str:
         """The parameter that a user means, in whichever case it is written."""

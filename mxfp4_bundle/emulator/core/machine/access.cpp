@@ -21,6 +21,11 @@ void apply_atomic(Registers& regs, const Instruction& in, const Access& access) 
   });
 }
 
+bool is_part_of_a_swap(const Program& program, const Instruction& in) {
+  return in.has(kAtomic) ? in.sources[kSecondData].is_vector()
+                         : in.has(kLoad) && program.use_of(in).guesses;
+}
+
 const char* verb(const Access& access) {
   return access.kind == Access::kLoad    ? "reads"
          : access.kind == Access::kStore ? "writes"
@@ -47,8 +52,11 @@ void Launch::perform_global(Wave& wave, Access& access) {
     const int first = std::countr_zero(left);
     Region* region = memory_.containing(access.offset[first]);
     const u64 start = region ? region->address() : 0;
-    const u64 starts =
-        region && region->size >= u64(access.bytes) ? region->size - access.bytes + 1 : 0;
+    u64 size = region ? region->size : 0;
+    // Compilers make a narrower atomic from a compare-and-swap of the whole dword around it.
+    if (size % 4 && access.bytes == 4 && is_part_of_a_swap(program(), *wave.current))
+      size += -size % 4;
+    const u64 starts = size >= u64(access.bytes) ? size - access.bytes + 1 : 0;
     u64 inside = 0;
     for (int lane = 0; lane < kLanes; ++lane)
       inside |= u64{access.offset[lane] - start < starts} << lane;
