@@ -1,5 +1,5 @@
-// Any shape, with its dimensions known only at run time. A workgroup computes 32 x 64 of C, and
-// its four waves take turns along K, each loading one step ahead.
+// Any shape, with its dimensions known only at run time. A workgroup computes 32 rows of C, and its
+// four waves take turns along K, each loading one step ahead.
 #include "blocks/quantize.hpp"
 #include "blocks/store.hpp"
 #include "blocks/tiling.hpp"
@@ -7,23 +7,27 @@
 
 namespace mxfp4::generic {
 
-using Tile = Tiling<Dims<32, 64, 256>, 32, 32, 64, 1, 4>;  // one tile, and one turn of each wave
-using Op = Tile::Op;
+using Op = Mfma<32>;
+constexpr u32 kRows = 32, kWaves = 4;
 
-__global__ __launch_bounds__(Tile::kThreads) void gemm(Problem problem) {
+template <int Columns>
+__global__ __launch_bounds__(kWaves* kLanes, kWavesForPlainRegisters) void gemm(Problem problem) {
+  using Tile =
+      Tiling<Dims<kRows, 64, 256>, 32, kRows, Columns, 1, kWaves>;  // N is a multiple of 64
   const u32 m = problem.m, n = problem.n, k = problem.k;
-  Tile::Place place = Tile::place_of(0, 0, wave_id<Tile::kWaves>());
-  place.row = __builtin_amdgcn_workgroup_id_y() * Tile::kRows;
-  place.column = __builtin_amdgcn_workgroup_id_x() * Tile::kColumns;
+  const u32 down = ceil_div(m, kRows), tile = xcd_order(down * ceil_div(n, Columns));
+  auto place = Tile::place_of(0, 0, wave_id<kWaves>());
+  place.row = tile % down * kRows;
+  place.column = tile / down * Columns;
 
   const Buffer a(problem.a, 2 * m * k);
-  const Weights<Op, Tile::kAcross> b(problem, n, k, {k, place.column, 0});
+  const Weights<Op, Tile::kMfmasN> b(problem, n, k, {k, place.column, 0});
   const u32 a_start = 2 * ((place.row + Op::lane_row()) * k + Op::lane_block() * kBlock);
   const auto load_a = [&](u32 step) {
     return RawBlock<>::load(a, a_start + 2 * step * Op::kDepth);
   };
 
-  Tile::Sums sums = {};
+  typename Tile::Sums sums = {};
   const u32 steps = k / Op::kDepth;
   if (u32 step = place.step; step < steps) {
     auto raw = load_a(step);
@@ -41,9 +45,14 @@ __global__ __launch_bounds__(Tile::kThreads) void gemm(Problem problem) {
   Output<Tile>(problem, place, m, n).store(sum_waves<Tile>(sums, place));
 }
 
-inline void launch(const Problem& problem) {
-  const dim3 grid(problem.n / Tile::kColumns, ceil_div(problem.m, Tile::kRows));
-  hipLaunchKernelGGL(gemm, grid, dim3(Tile::kThreads), 0, problem.queue, problem);
+// A wider tile quantizes A fewer times, so this takes the widest that still fills most of the chip.
+template <int Columns = 256>
+void launch(const Problem& problem) {
+  const u32 tiles = ceil_div(problem.m, kRows) * ceil_div(problem.n, Columns);
+  if constexpr (Columns > 64) {
+    if (tiles <= kComputeUnits / 2) return launch<Columns / 2>(problem);
+  }
+  hipLaunchKernelGGL(gemm<Columns>, dim3(tiles), dim3(kWaves * kLanes), 0, problem.queue, problem);
 }
 
 }  // namespace mxfp4::generic

@@ -34,15 +34,17 @@ MXFP4_WRAPPER void wait_for_loads() {
 template <class T, int Buffers, bool BThroughLds, bool SingleLaunch>
 __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
   using Op = typename T::Op;
-  using B = Weights<Op, T::kAcross>;
-  static_assert(T::kDown == 1 && T::kWavesN == 1 && T::kAcross % 2 == 0);
+  using B = Weights<Op, T::kMfmasN>;
+  static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave and split");
+  static_assert(T::kMfmasM == 1 && T::kWavesN == 1,
+                "each wave takes one MFMA's rows, and all columns");
+  static_assert(T::kMfmasN % 2 == 0, "the columns must be a multiple of two MFMAs'");
   constexpr u32 kALoads = 4;                  // a step of A is 4 KiB with either MFMA
   constexpr u32 kRowPieces = Op::kDepth / 8;  // of 16 bytes, in one step of one row
-  constexpr u32 kLdsLoads = kALoads + (BThroughLds ? T::kAcross : 0);
-  constexpr u32 kStepLoads = kALoads + T::kAcross + B::kScaleLoads;
+  constexpr u32 kLdsLoads = kALoads + (BThroughLds ? T::kMfmasN : 0);
+  constexpr u32 kStepLoads = kALoads + T::kMfmasN + B::kScaleLoads;
   constexpr bool kAlternates = T::kWaves == 8;
   __shared__ Words4 stages[T::kWaves][Buffers][kLdsLoads * kLanes];
-  static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave and split");
   const auto place = T::place(problem);
 
   const Buffer a(problem.a, 2 * rows_of<typename T::Dims>(problem) * T::K);
@@ -62,7 +64,7 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
     });
     typename B::Fetched fetched;
     if constexpr (BThroughLds) {
-      unroll<T::kAcross>([&](auto tile) {
+      unroll<T::kMfmasN>([&](auto tile) {
         load_to_lds(b.values.resource, stage_of(step) + (kALoads + tile) * kLanes, 16,
                     b.value_offset(tile), B::step_offset(step), 0, 0);
       });
@@ -97,7 +99,7 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
     unroll<2>([&](auto i) {
       read_pair(piece(2 * i), piece(2 * i + 1), raw.pieces[2 * i], raw.pieces[2 * i + 1]);
     });
-    unroll<BThroughLds ? T::kAcross / 2 : 0>([&](auto i) {
+    unroll<BThroughLds ? T::kMfmasN / 2 : 0>([&](auto i) {
       const LdsPointer tile = stage + (kALoads + 2 * i) * kLanes + lane_id();
       read_pair(tile, tile + kLanes, fetched.values[0][2 * i], fetched.values[0][2 * i + 1]);
     });
@@ -109,8 +111,8 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
   finish<T, SingleLaunch>(sums, place, problem, {problem, place});
 }
 
-template <class T, int Buffers, bool BThroughLds, bool SingleLaunch>
-void launch(const Problem& problem) {
+template <class T, int Buffers, bool BThroughLds, bool SingleLaunch, class Call>
+void launch(const Call& problem) {
   launch_tiled<T, SingleLaunch, true>(gemm<T, Buffers, BThroughLds, SingleLaunch>, problem);
 }
 

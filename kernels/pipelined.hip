@@ -157,12 +157,12 @@ class QuantizedA {
 // A wave's columns of B, which go straight into the MFMAs' registers.
 template <class T, Scope Cache>
 class DirectB {
-  static_assert(T::kAcross % 2 == 0, "a wave's columns must be a multiple of 32");
+  static_assert(T::kMfmasN % 2 == 0, "a wave's columns must be a multiple of 32");
 
  public:
   struct Loaded {
-    Words4 values[kGroupSteps][T::kAcross];
-    u32 scales[T::kAcross / 2];
+    Words4 values[kGroupSteps][T::kMfmasN];
+    u32 scales[T::kMfmasN / 2];
   };
 
   MXFP4_BLOCK DirectB(const Problem& problem, const typename T::Place& place)
@@ -173,14 +173,14 @@ class DirectB {
   MXFP4_BLOCK Loaded load(const Walk<T>& walk, u32 chunk) const {
     Loaded loaded;
     const u32 scales = column_ * scale_columns(T::K) + 4 * lane_id() + walk.offset(chunk, 256);
-    unroll<T::kAcross / 2>([&](auto i) {
+    unroll<T::kMfmasN / 2>([&](auto i) {
       loaded.scales[i] = scales_.load<u32, Cache>(scales + i * 32 * scale_columns(T::K));
     });
-    unroll<kGroupSteps * T::kAcross>([&](auto i) {
-      constexpr u32 kFirst = i / T::kAcross * Op::kBlocks, kTile = i % T::kAcross;
+    unroll<kGroupSteps * T::kMfmasN>([&](auto i) {
+      constexpr u32 kFirst = i / T::kMfmasN * Op::kBlocks, kTile = i % T::kMfmasN;
       const u32 start = column_ * (T::K / 2) + 16 * lane_id() +
                         walk.offset(chunk, 256 * kGroupBlocks, kFirst + Op::lane_block());
-      loaded.values[i / T::kAcross][kTile] =
+      loaded.values[i / T::kMfmasN][kTile] =
           values_.load<Words4, Cache>(start + weight_offset(16 * kTile, kFirst, T::K));
     });
     return loaded;
@@ -191,7 +191,7 @@ class DirectB {
     if (Walk<T>::kBlocks % kGroupBlocks == 0) return;
     const u32 real = (walk.has(chunk, Op::lane_block()) ? 0xffff : 0) |
                      (walk.has(chunk, Op::lane_block() + Op::kBlocks) ? 0xffff0000 : 0);
-    unroll<T::kAcross / 2>([&](auto i) { loaded.scales[i] &= real; });
+    unroll<T::kMfmasN / 2>([&](auto i) { loaded.scales[i] &= real; });
   }
 
  private:
@@ -207,20 +207,20 @@ MXFP4_BLOCK void multiply(typename T::Sums& sums, const SharedA<T>& a, const B& 
   u32 a_scales[ceil_div(T::kRows, 32)];
   unroll<ceil_div(T::kRows, 32)>(
       [&](auto i) { a_scales[i] = a.scales[i][16 * Op::lane_block() + row]; });
-  auto rows = prefetch<kGroupSteps * T::kDown, 4>([&](u32 i) {
-    const u32 block = i / T::kDown * Op::kBlocks + Op::lane_block();
-    return a.values[a.index(row, block) + i % T::kDown * 16 * kGroupBlocks];
+  auto rows = prefetch<kGroupSteps * T::kMfmasM, 4>([&](u32 i) {
+    const u32 block = i / T::kMfmasM * Op::kBlocks + Op::lane_block();
+    return a.values[a.index(row, block) + i % T::kMfmasM * 16 * kGroupBlocks];
   });
   rows.start();
   rows.for_each([&](auto i, Words4 values) {
-    constexpr int kStep = decltype(i)::value / T::kDown, kDown = decltype(i)::value % T::kDown;
-    if constexpr (kStep == 1 && kDown == 0) midway();
+    constexpr int kStep = decltype(i)::value / T::kMfmasM, kMfma = decltype(i)::value % T::kMfmasM;
+    if constexpr (kStep == 1 && kMfma == 0) midway();
     // Or the compiler puts the MFMAs off, and keeps all their operands in registers meanwhile.
-    if constexpr (kStep == 0 || T::kDown >= 4)
-      unroll<T::kAcross>([&](auto across) { compute_now(sums[kDown][across]); });
-    unroll<T::kAcross>([&](auto across) {
-      Op::accumulate<2 * kStep + kDown % 2, 2 * kStep + across % 2>(
-          sums[kDown][across], values, a_scales[kDown / 2], b.values[kStep][across],
+    if constexpr (kStep == 0 || T::kMfmasM >= 4)
+      unroll<T::kMfmasN>([&](auto across) { compute_now(sums[kMfma][across]); });
+    unroll<T::kMfmasN>([&](auto across) {
+      Op::accumulate<2 * kStep + kMfma % 2, 2 * kStep + across % 2>(
+          sums[kMfma][across], values, a_scales[kMfma / 2], b.values[kStep][across],
           b.scales[across / 2]);
     });
   });
@@ -232,6 +232,7 @@ __global__ __launch_bounds__(T::kThreads,
                                                                 const uint8_t* b_values,
                                                                 const uint8_t* b_scales, int m,
                                                                 Problem problem) {
+  static_assert(T::Op::kSize == 16, "the operands are laid out for the 16x16x128 MFMA");
   static_assert(Depth % 2 == 0, "each chunk in flight keeps to one of the two LDS buffers");
   // These come first and apart, where kernarg preload can reach them.
   problem.b = b_values, problem.b_scale = b_scales, problem.m = m;
@@ -281,15 +282,19 @@ __global__ __launch_bounds__(T::kThreads,
   unroll<kChunks - kRolled>(
       [&](auto slot) { take_turn(kRolled + slot, slot, kChunks - 1 - kRolled - slot); });
 
-  unroll<T::kDown * T::kAcross>([&](auto i) { compute_now(sums[i / T::kAcross][i % T::kAcross]); });
+  unroll<T::kMfmasM * T::kMfmasN>(
+      [&](auto i) { compute_now(sums[i / T::kMfmasN][i % T::kMfmasN]); });
 
   // Epilogue: add up the parts of K, and store.
   finish<T, true, CacheC>(sums, place, problem, {problem, place});
 }
 
-template <class T, bool Fused, int Depth, Scope CacheB = kCached, Scope CacheC = kCached>
-void launch(const Problem& problem) {
+template <class T, bool Fused, int Depth, Scope CacheB = kCached, Scope CacheC = kCached,
+          class Call>
+void launch(const Call& problem) {
   // The workspace holds the partial sums, and then quantized A.
+  constexpr u32 kBytesOfA = Fused ? 0 : quantize_a::workspace_bytes(T::M, T::K);
+  require_room<partials_bytes<T>() + kBytesOfA, counters_needed<T>()>(problem);
   Problem rest = problem;
   rest.workspace = static_cast<uint8_t*>(problem.workspace) + partials_bytes<T>();
   if constexpr (!Fused) quantize_a::launch<typename T::Dims>(rest);

@@ -9,6 +9,7 @@ constexpr u32 kBlockLanes = 2;  // that share a block, so that a quad of lanes r
 
 constexpr u32 scales_start(u32 m, u32 k) { return round_up(m * (k / 2), 256); }
 constexpr u32 scale_bytes(u32 m, u32 k) { return round_up(m, 32) * scale_columns(k); }
+constexpr u32 workspace_bytes(u32 m, u32 k) { return scales_start(m, k) + scale_bytes(m, k); }
 
 // The grid covers the scales' padding too, which is set to 1.0 so that no NaN can enter a sum.
 template <class Dims>
@@ -21,7 +22,7 @@ __global__ __launch_bounds__(kThreads) void quantize_rows(Problem problem) {
   const u32 first = row * K + part * (kBlock / kBlockLanes);
 
   const Buffer a(problem.a, 2 * m * K);
-  const Buffer out(problem.workspace, scales_start(m, K) + scale_bytes(m, K));
+  const Buffer out(problem.workspace, workspace_bytes(m, K));
   const auto quantized = quantize(RawBlock<kBlockLanes>::load(a, is_real ? 2 * first : kNowhere));
   out.store(is_real ? first / 2 : kNowhere, quantized.values);
   out.store(scales_start(m, K) + scale_offset(row, block, K),

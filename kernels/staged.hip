@@ -1,5 +1,9 @@
 // The workgroup quantizes its rows of A together, once, into LDS, while its first loads of B are
 // in flight. After one barrier, each wave multiplies its own columns and its own part of K.
+//
+//             prologue                   barrier   K loop                 epilogue
+//   A   load --> quantize --> LDS           |      LDS --------.
+//   B   load ..........................>    |      registers -> MFMA --> add up, store
 #include "blocks/prefetch.hpp"
 #include "blocks/quantize.hpp"
 #include "blocks/split_k.hpp"
@@ -29,106 +33,155 @@ class Rotation {
   u32 first_;
 };
 
-// `Lanes` adjacent lanes share a block of A: more of them coalesce the loads and spread a small A
-// over the workgroup, fewer take fewer instructions. Each thread has up to `Rounds` of its parts of
-// A in flight, and each wave up to `Depth` steps of B.
+// The tile's rows of A, quantized. Each thread keeps to one row, and brings in one part of it in
+// each round. `Lanes` adjacent lanes share a block: more of them coalesce the loads and spread a
+// small A over the workgroup, fewer take fewer instructions.
+template <class T, int Lanes>
+struct TileOfA {
+  static_assert(T::kThreads % (T::kRows * Lanes) == 0, "each row needs whole blocks' lanes");
+  static constexpr u32 kRowThreads = T::kThreads / T::kRows, kRoundBlocks = kRowThreads / Lanes;
+  static constexpr u32 kRounds = ceil_div(T::K / kBlock, kRoundBlocks);
+  static constexpr u32 kRowBlocks = kRounds * kRoundBlocks;
+  // Each pitch spreads the lanes that LDS serves together over all 64 banks.
+  static constexpr u32 kValuePitch = round_up(kRowBlocks, 16) + (T::Op::kSize == 16 ? 2 : 1);
+  static constexpr u32 kScalePitch = round_up(kRowBlocks, 8) + 4;
+
+  Words4 values[T::kRows][kValuePitch];
+  uint8_t scales[T::kRows][kScalePitch];
+
+  static MXFP4_BLOCK u32 own_row() { return thread_id() / kRowThreads; }
+  static MXFP4_BLOCK u32 own_part() { return thread_id() % kRowThreads; }
+
+  static MXFP4_BLOCK u32 start(u32 first_row) {
+    return 2 * ((first_row + own_row()) * T::K + own_part() * (kBlock / Lanes));
+  }
+
+  static MXFP4_BLOCK RawBlock<Lanes> load(const Buffer& a, u32 start, u32 round) {
+    const u32 block = round * kRoundBlocks;
+    const bool is_past_k =
+        kRowBlocks * kBlock > T::K && block + own_part() / Lanes >= T::K / kBlock;
+    return RawBlock<Lanes>::load(a, is_past_k ? kNowhere : start, 2 * kBlock * block);
+  }
+
+  struct Writer {
+    using Part = typename Quantized<Lanes>::Values;
+    Part* const values;
+    uint8_t* const scales;
+
+    MXFP4_BLOCK explicit Writer(TileOfA& tile)
+        : values(reinterpret_cast<Part*>(tile.values[own_row()]) + own_part()),
+          scales(tile.scales[own_row()] + own_part() / Lanes) {}
+
+    MXFP4_BLOCK void operator()(u32 round, const Quantized<Lanes>& block) const {
+      values[round * kRowThreads] = block.values;
+      scales[round * kRoundBlocks] = block.scale;
+    }
+  };
+
+  // Reads a lane's MFMA operands. Lanes past the tile's rows repeat one, and their results go
+  // nowhere.
+  struct Reader {
+    InLds<Words4>* values;
+    InLds<uint8_t>* scales;
+
+    MXFP4_BLOCK Reader(TileOfA& tile, u32 first_step) {
+      const u32 row = T::Op::lane_row() % T::kRows;
+      const u32 block = first_step * T::Op::kBlocks + T::Op::lane_block();
+      values = (InLds<Words4>*)tile.values[row] + block;
+      scales = (InLds<uint8_t>*)tile.scales[row] + block;
+    }
+
+    MXFP4_BLOCK Quantized<> operator()(u32 first_step, u32 step, u32 mfma) const {
+      const u32 first = first_step * T::Op::kBlocks;
+      const u32 row = mfma * T::Op::kSize, block = step * T::Op::kBlocks;
+      return {(values + first)[row * kValuePitch + block],
+              (scales + first)[row * kScalePitch + block]};
+    }
+  };
+};
+
+// Each thread has up to `Rounds` of its parts of A in flight, and each wave up to `Depth` steps of
+// B.
 template <class T, int Lanes, int Rounds, int Depth, bool Stagger>
 __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Problem problem) {
-  using Op = typename T::Op;
-  using B = Weights<Op, T::kAcross, T::kSteps>;
-  // Each thread keeps to one row of A, and takes one part of it in each round.
-  constexpr u32 kRowThreads = T::kThreads / T::kRows, kRoundBlocks = kRowThreads / Lanes;
-  constexpr u32 kRounds = ceil_div(T::K / kBlock, kRoundBlocks), kBlocks = kRounds * kRoundBlocks;
-  constexpr u32 kFetches = T::kSteps / B::kSteps, kFetchBlocks = B::kSteps * Op::kBlocks;
-  static_assert(T::kSplitK == 1 && T::kThreads % (T::kRows * Lanes) == 0);
+  static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave");
+  static_assert(T::kSplitK == 1, "a workgroup takes all of K");
+  using A = TileOfA<T, Lanes>;
+  using B = Weights<typename T::Op, T::kMfmasN, T::kSteps>;
+  constexpr u32 kFetches = T::kSteps / B::kSteps;
+  __shared__ A tile;
 
-  // Each pitch spreads the lanes that LDS serves together over all 64 banks.
-  __shared__ Words4 values[T::kRows][round_up(kBlocks, 16) + (Op::kSize == 16 ? 2 : 1)];
-  __shared__ uint8_t scales[T::kRows][round_up(kBlocks, 8) + 4];
-  static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave and split");
+  // Addresses, worked out while the kernel's arguments arrive.
   const auto place = T::place(problem);
-
-  const Rotation<kRounds, Stagger ? T::kSharersOfA : 1> round_at(place.tile / T::kBand);
+  const Rotation<A::kRounds, Stagger ? T::kSharersOfA : 1> round_at(place.tile / T::kBand);
   const Rotation<kFetches, Stagger ? T::kBand : 1> fetch_at(place.tile);
-  const u32 row = thread_id() / kRowThreads, part = thread_id() % kRowThreads;
-  const u32 a_start = 2 * ((place.row + row) * T::K + part * (kBlock / Lanes));
+  const u32 a_start = A::start(place.row);
   const typename B::Start b_start(T::K, place.column, place.step);
   await_arguments(problem, a_start, b_start);
   const Buffer a(problem.a, 2 * rows_of<typename T::Dims>(problem) * T::K);
   const B b(problem, T::N, T::K, b_start);
 
-  auto parts = prefetch<kRounds, Rounds>([&](u32 round) {
-    const u32 block = round_at(round) * kRoundBlocks;
-    const bool is_past_k = kBlocks * kBlock > T::K && block + part / Lanes >= T::K / kBlock;
-    return RawBlock<Lanes>::load(a, is_past_k ? kNowhere : a_start, 2 * kBlock * block);
-  });
-  auto weights = prefetch<kFetches, ceil_div(Depth, B::kSteps)>(
-      [&](u32 fetch) { return b.fetch(fetch_at(fetch) * B::kSteps); });
+  // Prologue: issue the loads. A is needed first, but other workgroups are counting on this one's
+  // share of B.
+  auto a_loads =
+      prefetch<A::kRounds, Rounds>([&](u32 i) { return A::load(a, a_start, round_at(i)); });
+  auto b_loads = prefetch<kFetches, ceil_div(Depth, B::kSteps)>(
+      [&](u32 i) { return b.fetch(fetch_at(i) * B::kSteps); });
+  constexpr int kLead = Stagger && T::kBand > 1 ? smaller(fetch_at.kOwnShare, b_loads.kDepth) : 0;
+  b_loads.template start<0, kLead>();
+  a_loads.start();
 
-  // A is needed first, but other workgroups are counting on this one's share of B.
-  constexpr int kLead = Stagger && T::kBand > 1 ? smaller(fetch_at.kOwnShare, weights.kDepth) : 0;
-  weights.template start<0, kLead>();
-  parts.start();
-
-  using Part = typename Quantized<Lanes>::Values;
-  Part* const own_values = reinterpret_cast<Part*>(values[row]) + part;
-  uint8_t* const own_scales = scales[row] + part / Lanes;
-  // Lanes past the tile's rows repeat one, and their results go nowhere.
-  const u32 lane_row = Op::lane_row() % T::kRows,
-            lane_block = place.step * Op::kBlocks + Op::lane_block();
-  auto lane_values = (InLds<Words4>*)values[lane_row] + lane_block;
-  auto lane_scales = (InLds<uint8_t>*)scales[lane_row] + lane_block;
+  // Quantize A into LDS.
+  const typename A::Writer write_a(tile);
+  typename A::Reader read_a(tile, place.step);
   Output<T> output(problem, place);
-
-  parts.for_each([&](auto round, const RawBlock<Lanes>& raw) {
+  a_loads.for_each([&](auto round, const RawBlock<Lanes>& raw) {
     // The rest of B takes over as the loads of A run out. Issued all at once, it would fill the
     // queue, and the wave would stall there when it could be quantizing.
-    constexpr int kTurn = round + parts.kDepth - int(kRounds), kRest = weights.kDepth - kLead;
+    constexpr int kTurn = round + a_loads.kDepth - int(A::kRounds), kRest = b_loads.kDepth - kLead;
     if constexpr (kTurn >= 0) {
-      weights.template start<kLead + ceil_div(kRest * kTurn, parts.kDepth),
-                             kLead + ceil_div(kRest * (kTurn + 1), parts.kDepth)>();
+      b_loads.template start<kLead + ceil_div(kRest * kTurn, a_loads.kDepth),
+                             kLead + ceil_div(kRest * (kTurn + 1), a_loads.kDepth)>();
     }
     if constexpr (round == 0) {  // the wait for A is idle time
-      compute_now(lane_values);
-      compute_now(lane_scales);
+      compute_now(read_a.values);
+      compute_now(read_a.scales);
       output.prepare();
     }
     const auto block = quantize(raw);
-    own_values[round_at(round) * kRowThreads] = block.values;
-    own_scales[round_at(round) * kRoundBlocks] = block.scale;
+    write_a(round_at(round), block);
   });
   lds_barrier();
 
+  // The K loop, unrolled, with the reads of A two fetches ahead.
   struct Operands {
-    Quantized<> blocks[B::kSteps][T::kDown];
+    Quantized<> blocks[B::kSteps][T::kMfmasM];
   };
-  auto operands = prefetch<kFetches, 2>([&](u32 fetch) {
-    const u32 first = fetch_at(fetch) * kFetchBlocks;
+  auto a_reads = prefetch<kFetches, 2>([&](u32 fetch) {
     Operands read;
-    unroll<B::kSteps * T::kDown>([&](auto i) {
-      constexpr u32 kDown = i % T::kDown * Op::kSize, kAlong = i / T::kDown * Op::kBlocks;
-      read.blocks[i / T::kDown][i % T::kDown] = {
-          (lane_values + first)[kDown * (sizeof values[0] / 16) + kAlong],
-          (lane_scales + first)[kDown * sizeof scales[0] + kAlong]};
+    unroll<B::kSteps * T::kMfmasM>([&](auto i) {
+      constexpr u32 kStep = i / T::kMfmasM, kMfma = i % T::kMfmasM;
+      read.blocks[kStep][kMfma] = read_a(fetch_at(fetch) * B::kSteps, kStep, kMfma);
     });
     return read;
   });
-  operands.start();
-
+  a_reads.start();
   typename T::Sums sums = {};
-  weights.for_each([&](auto fetch, const typename B::Fetched& fetched) {
-    const Operands& read = operands.template item<fetch>();
-    unroll<B::kSteps * T::kDown>([&](auto i) {
-      const auto& block = read.blocks[i / T::kDown][i % T::kDown];
-      fetched.accumulate(sums[i % T::kDown], i / T::kDown, block.values, block.scale);
+  b_loads.for_each([&](auto fetch, const typename B::Fetched& weights) {
+    unroll<B::kSteps * T::kMfmasM>([&](auto i) {
+      constexpr u32 kStep = i / T::kMfmasM, kMfma = i % T::kMfmasM;
+      const auto& block = a_reads.template item<fetch>().blocks[kStep][kMfma];
+      weights.accumulate(sums[kMfma], kStep, block.values, block.scale);
     });
-    operands.template release<fetch>();
+    a_reads.template release<fetch>();
   });
+
+  // Epilogue: add up the waves' parts of K, and store.
   finish<T>(sums, place, problem, output);
 }
 
-template <class T, int Lanes, int Rounds, int Depth, bool Stagger = false>
-void launch(const Problem& problem) {
+template <class T, int Lanes, int Rounds, int Depth, bool Stagger = false, class Call>
+void launch(const Call& problem) {
   launch_tiled<T, false, true>(gemm<T, Lanes, Rounds, Depth, Stagger>, problem);
 }
 

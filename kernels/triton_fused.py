@@ -82,6 +82,7 @@ def fused_gemm(
     b_bytes,
     b_scales,
     out,
+    bias,
     m,
     N: tl.constexpr,
     K: tl.constexpr,
@@ -132,6 +133,8 @@ def fused_gemm(
         total = tl.dot_scaled(a, a_scale, "e2m1", b, scale, "e2m1", total)
 
     columns = tile_n * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    if bias is not None:
+        total += tl.load(bias + columns, (columns < N) & (part == 0), 0).to(tl.float32)
     inside = (rows[:, None] < m) & (columns < N)
     tl.store(out + ((part * m + rows[:, None]) * N + columns), total, inside)
 
@@ -145,16 +148,20 @@ def fused_reduce(parts, out, size, PARTS: tl.constexpr, BLOCK: tl.constexpr):
     tl.store(out + at, total, at < size)
 
 
-def triton_fused(a, b_shuffle, b_scale_sh, block_m, block_n, block_k, split_k, stages):
+def triton_fused(
+    a, b_shuffle, b_scale_sh, block_m, block_n, block_k, split_k, stages, out=None, bias=None
+):
     (m, k), n = a.shape, b_shuffle.shape[0]
     target = triton.runtime.driver.active.get_current_target()
-    out = torch.empty((m, n), dtype=torch.bfloat16, device=a.device)
+    if out is None:
+        out = torch.empty((m, n), dtype=torch.bfloat16, device=a.device)
     parts = out if split_k == 1 else out.new_empty((split_k, m, n), dtype=torch.float32)
     fused_gemm[triton.cdiv(n, block_n), triton.cdiv(m, block_m), split_k](
         a.view(torch.int64),
         b_shuffle.view(torch.uint8),
         b_scale_sh.view(torch.uint8),
         parts,
+        bias,
         m,
         n,
         k,

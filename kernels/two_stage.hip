@@ -13,9 +13,9 @@ template <class T>
 struct Chunk {
   static constexpr u32 kPieces = T::kRows * kChunkBlocks / T::kThreads;  // of A, for each thread
   Words4 a[kPieces];
-  Words4 b[kChunkSteps][T::kAcross];
+  Words4 b[kChunkSteps][T::kMfmasN];
   // Four scales to a register: two steps of two tiles.
-  u32 a_scales[T::kDown / 2], b_scales[T::kAcross / 2];
+  u32 a_scales[T::kMfmasM / 2], b_scales[T::kMfmasN / 2];
 };
 
 // The XOR spreads 16 rows' reads of one block over all the banks.
@@ -46,13 +46,13 @@ class Loader {
     const auto scales_at = [&](u32 row) {
       return row * scale_columns(K) + 256 * index + 4 * lane_id();
     };
-    unroll<T::kDown / 2>(
+    unroll<T::kMfmasM / 2>(
         [&](auto i) { chunk.a_scales[i] = a_scales_.load<u32>(scales_at(place_.row + 32 * i)); });
-    unroll<T::kAcross / 2>([&](auto i) {
+    unroll<T::kMfmasN / 2>([&](auto i) {
       chunk.b_scales[i] = b_scales_.load<u32>(scales_at(place_.column + 32 * i));
     });
-    unroll<kChunkSteps * T::kAcross>([&](auto i) {
-      constexpr u32 kStep = i / T::kAcross, kTile = i % T::kAcross;
+    unroll<kChunkSteps * T::kMfmasN>([&](auto i) {
+      constexpr u32 kStep = i / T::kMfmasN, kTile = i % T::kMfmasN;
       const u32 start = place_.column * (K / 2) + 256 * first + 16 * lane_id();
       chunk.b[kStep][kTile] =
           b_.load<Words4>(start + weight_offset(16 * kTile, kStep * Op::kBlocks, K));
@@ -64,7 +64,7 @@ class Loader {
   static MXFP4_BLOCK void clear_padding(Chunk<T>& last) {
     const u32 block = (kBlocks - 1) / kChunkBlocks * kChunkBlocks + Op::lane_block();
     const u32 real = (exists(block) ? 0xffff : 0) | (exists(block + Op::kBlocks) ? 0xffff0000 : 0);
-    unroll<T::kAcross / 2>([&](auto i) { last.b_scales[i] &= real; });
+    unroll<T::kMfmasN / 2>([&](auto i) { last.b_scales[i] &= real; });
   }
 
  private:
@@ -79,12 +79,12 @@ class Loader {
 template <class T>
 MXFP4_BLOCK void multiply(typename T::Sums& sums, const Chunk<T>& chunk, const Words4* a) {
   unroll<kChunkSteps>([&](auto step) {
-    unroll<T::kDown>([&](auto down) {
+    unroll<T::kMfmasM>([&](auto down) {
       const Words4 rows = a[swizzled(Op::lane_row(), step * Op::kBlocks + Op::lane_block()) +
                             down * 16 * kChunkBlocks];
-      unroll<T::kAcross>([&](auto across) {
-        constexpr int kStep = decltype(step)::value, kDown = decltype(down)::value;
-        Op::accumulate<2 * kStep + kDown % 2, 2 * kStep + across % 2>(
+      unroll<T::kMfmasN>([&](auto across) {
+        constexpr int kStep = decltype(step)::value, kMfma = decltype(down)::value;
+        Op::accumulate<2 * kStep + kMfma % 2, 2 * kStep + across % 2>(
             sums[down][across], rows, chunk.a_scales[down / 2], chunk.b[step][across],
             chunk.b_scales[across / 2]);
       });
@@ -97,11 +97,11 @@ MXFP4_BLOCK void multiply(typename T::Sums& sums, const Chunk<T>& chunk, const W
 template <class T>
 MXFP4_BLOCK void store_through_lds(const typename T::Sums& sums, const typename T::Place& place,
                                    const Buffer& c) {
-  constexpr u32 kRowPieces = 2 * T::kAcross;
+  constexpr u32 kRowPieces = 2 * T::kMfmasN;
   __shared__ Words4 staging[T::kWaves][16][kRowPieces + 1];
   auto& ours = staging[place.wave_n];
-  unroll<T::kDown>([&](auto down) {
-    unroll<T::kAcross>([&](auto across) {
+  unroll<T::kMfmasM>([&](auto down) {
+    unroll<T::kMfmasN>([&](auto across) {
       const Words2 quad = to_bf16(sums[down][across]);
       __builtin_memcpy(
           reinterpret_cast<Words2*>(ours[Op::lane_row()]) + 4 * across + Op::lane_block(), &quad,
@@ -121,6 +121,12 @@ MXFP4_BLOCK void store_through_lds(const typename T::Sums& sums, const typename 
 
 template <class T, bool StoreThroughLds>
 __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
+  static_assert(T::kWavesK == 1 && T::kSplitK == 1, "every wave takes all of K");
+  static_assert(T::Op::kSize == 16, "the operands are laid out for the 16x16x128 MFMA");
+  static_assert(T::kMfmasM % 2 == 0 && T::kMfmasN % 2 == 0 && T::kRows % 32 == 0,
+                "a wave's rows and columns must be multiples of 32, as the scales' are");
+  static_assert(T::kRows * kChunkBlocks % T::kThreads == 0,
+                "each thread must get whole pieces of A: more rows, or fewer waves");
   constexpr u32 kChunks = ceil_div(T::K / kBlock, kChunkBlocks);
   __shared__ Words4 buffers[2][T::kRows * kChunkBlocks];
   const auto place = T::place(problem);
@@ -157,8 +163,9 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
   output.store(sum_waves<T>(sums, place));
 }
 
-template <class T, bool StoreThroughLds>
-void launch(const Problem& problem) {
+template <class T, bool StoreThroughLds, class Call>
+void launch(const Call& problem) {
+  require_room<quantize_a::workspace_bytes(T::M, T::K), 0>(problem);
   quantize_a::launch<typename T::Dims>(problem);
   hipLaunchKernelGGL((gemm<T, StoreThroughLds>), dim3(T::workgroups(problem.m)), dim3(T::kThreads),
                      0, problem.queue, problem);

@@ -1,8 +1,6 @@
 // Vector types, compile-time loops and a wave's place in its workgroup.
 #pragma once
 
-#include <type_traits>
-
 #include "blocks/problem.hpp"
 
 // For one-line wrappers. Without debug information, findings and profiles name the caller's line.

@@ -11,7 +11,7 @@ constexpr int kWavesForPlainRegisters = 2;
 
 template <int Size>
 struct Mfma {
-  static_assert(Size == 16 || Size == 32);
+  static_assert(Size == 16 || Size == 32, "the MFMA is 16x16x128 or 32x32x64");
   static constexpr u32 kSize = Size;
   static constexpr u32 kBlocks = kLanes / Size;  // of K in one step
   static constexpr u32 kDepth = kBlocks * kBlock;

@@ -4,6 +4,8 @@
 #include <hip/hip_runtime.h>
 #include <stdint.h>
 
+#include <type_traits>
+
 namespace mxfp4 {
 
 // A submission launches on queue 0, where the leaderboard's timer runs. Only the library target
@@ -45,5 +47,20 @@ struct Problem {
   bool is_half;          // C and the bias are fp16, and not bf16
 #endif
 };
+
+// A call for which the Python side allocates this much, as its table of plans says.
+template <uint32_t WorkspaceBytes, uint32_t Counters>
+struct WithRoom : Problem {};
+
+// Stops the build if a kernel needs more than that. A plain Problem does not say what it has.
+template <uint32_t NeededBytes, uint32_t NeededCounters, uint32_t WorkspaceBytes, uint32_t Counters>
+void require_room(const WithRoom<WorkspaceBytes, Counters>&) {
+  static_assert(NeededBytes <= WorkspaceBytes,
+                "the kernel outgrows its workspace: raise it in this case and in PLANS");
+  static_assert(NeededCounters <= Counters,
+                "the kernel needs more counters: raise them in this case and in PLANS");
+}
+template <uint32_t NeededBytes, uint32_t NeededCounters>
+void require_room(const Problem&) {}
 
 }  // namespace mxfp4

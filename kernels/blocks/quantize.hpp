@@ -8,6 +8,7 @@ namespace mxfp4 {
 // One lane's part of a block that `Lanes` adjacent lanes share: 1, 2 or 4.
 template <int Lanes = 1>
 struct RawBlock {
+  static_assert(Lanes == 1 || Lanes == 2 || Lanes == 4, "1, 2 or 4 lanes share a block");
   static constexpr int kPieces = 4 / Lanes;
   Words4 pieces[kPieces];  // eight bf16 each
 

@@ -96,8 +96,10 @@ __global__ __launch_bounds__(T::kThreads) void reduce_splits(Problem problem) {
 
 // Launches a kernel that ends in `finish`, and the reduce kernel if it needs one. `Live` says that
 // it finds its place by `T::place(problem)`.
-template <class T, bool SingleLaunch = false, bool Live = false>
-void launch_tiled(void (*kernel)(Problem), const Problem& problem) {
+template <class T, bool SingleLaunch = false, bool Live = false, class Call>
+void launch_tiled(void (*kernel)(Problem), const Call& call) {
+  require_room<partials_bytes<T>(), SingleLaunch ? counters_needed<T>() : 0>(call);
+  const Problem& problem = call;
   const u32 workgroups = Live ? T::workgroups(problem.m) : T::kWorkgroups;
   hipLaunchKernelGGL(kernel, dim3(workgroups), dim3(T::kThreads), 0, problem.queue, problem);
   if constexpr (T::kSplitK > 1 && !SingleLaunch) {

@@ -46,13 +46,13 @@ class Epilogue {
 template <class T>
 MXFP4_BLOCK Floats4 quad_of(const typename T::Sums& sums, int quad) {
   const int tile = quad / T::Op::kQuads;
-  return T::Op::quad(sums[tile / T::kAcross][tile % T::kAcross], quad % T::Op::kQuads);
+  return T::Op::quad(sums[tile / T::kMfmasN][tile % T::kMfmasN], quad % T::Op::kQuads);
 }
 
 template <class T>
 MXFP4_BLOCK u32 quad_column(const typename T::Place& place, u32 quad) {
   using Op = typename T::Op;
-  return place.column + quad / Op::kQuads % T::kAcross * Op::kSize +
+  return place.column + quad / Op::kQuads % T::kMfmasN * Op::kSize +
          Op::quad_column(quad % Op::kQuads);
 }
 
@@ -61,7 +61,7 @@ template <class T>
 MXFP4_BLOCK u32 quad_offset(const typename T::Place& place, u32 quad, u32 n) {
   using Op = typename T::Op;
   const u32 tile = quad / Op::kQuads;
-  const u32 row = tile / T::kAcross * Op::kSize + Op::lane_row();
+  const u32 row = tile / T::kMfmasN * Op::kSize + Op::lane_row();
   const u32 column = quad_column<T>(place, quad);
   const bool is_past_tile = T::kTilesDown > 1 && T::kRows % Op::kSize && row >= T::kRows;
   const bool is_past_n = T::N % T::kColumns && column >= n;

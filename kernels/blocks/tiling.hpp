@@ -34,13 +34,15 @@ struct Tiling {
   static constexpr u32 kWavesN = WavesN, kWavesK = WavesK, kSplitK = SplitK;
   static constexpr u32 kWaves = WavesN * WavesK, kThreads = kWaves * kLanes;
 
-  // One wave's MFMAs: down, across and along K.
-  static constexpr u32 kDown = ceil_div(Rows, Size), kAcross = Columns / (Size * WavesN);
+  // One wave's MFMAs: along M, along N and along K.
+  static constexpr u32 kMfmasM = ceil_div(Rows, Size), kMfmasN = Columns / (Size * WavesN);
   static constexpr u32 kSteps = K / (Op::kDepth * WavesK * SplitK);
-  static constexpr u32 kQuads = kDown * kAcross * Op::kQuads;
-  using Sums = typename Op::Sums[kDown][kAcross];
+  static constexpr u32 kQuads = kMfmasM * kMfmasN * Op::kQuads;
+  using Sums = typename Op::Sums[kMfmasM][kMfmasN];         // the accumulators
+  static constexpr u32 kDown = kMfmasM, kAcross = kMfmasN;  // other names, which kernels may use
 
   static_assert(Columns % (Size * WavesN) == 0, "each wave needs whole MFMA tiles of the columns");
+  static_assert(Rows <= Size || Rows % Size == 0, "the rows must fit one MFMA, or fill several");
   static_assert(kWaves <= 16, "a workgroup has at most 16 waves");
   // A kernel that takes kSteps steps must assert this, or it would drop the rest of K.
   static constexpr bool kDividesK = K % (Op::kDepth * WavesK * SplitK) == 0;
@@ -66,7 +68,7 @@ struct Tiling {
             wave_n,
             wave_k,
             (top + rest % height) * Rows,
-            rest / height * Columns + wave_n * kAcross * Size,
+            rest / height * Columns + wave_n * kMfmasN * Size,
             (split * WavesK + wave_k) * kSteps};
   }
 

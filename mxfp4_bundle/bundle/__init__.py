@@ -1,6 +1,6 @@
 """Turns a config into one self-contained Python file."""
 
-from mxfp4_bundle.bundle.identity import KernelIdentity, kernel_id, kernels_in, shapes_in
+from mxfp4_bundle.bundle.identity import KernelIdentity, kernel_id, kernels_in, shapes_in, spans_in
 from mxfp4_bundle.bundle.rendering import TARGETS, render, render_draft
 
 __all__ = [
@@ -11,4 +11,5 @@ __all__ = [
     "render",
     "render_draft",
     "shapes_in",
+    "spans_in",
 ]

@@ -3,6 +3,7 @@
 import json
 import posixpath
 import re
+import textwrap
 from collections.abc import Iterable
 
 from mxfp4_bundle.base.errors import InputError
@@ -11,6 +12,7 @@ from mxfp4_bundle.bundle.variants.templating import Line
 
 MAX_INCLUDE_DEPTH = 64
 
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 # Comments and literals are matched too, so that a directive inside one is passed over.
 _TOKEN = re.compile(
     r"""
@@ -67,10 +69,16 @@ class CppSource:
         self.files: dict[str, str] = {}
         self._pieces: list[str] = []
         self._open: list[str] = []
+        self._finished: list[str] = []
 
     @property
     def text(self) -> str:
         return "\n\n".join(self._pieces)
+
+    @property
+    def contents(self) -> dict[str, str]:
+        """The files in the order of the text, each with the first sentence of its first comment."""
+        return {file: _first_sentence(self.files[file]) for file in self._finished}
 
     def include(
         self, name: str, where: str, folder: str = "kernels", conditional: bool = False
@@ -89,10 +97,11 @@ class CppSource:
         self.files[file] = text
         self._open.append(file)
         self._inline(file, text)
-        self._open.pop()
+        self._finished.append(self._open.pop())
 
     def _inline(self, file: str, text: str) -> None:
         position = 0
+        held: list[str] = []  # comments wait for the code after them, so that a file stays whole
         branches: list[bool] = []  # for each open #if, whether it is more than an include guard
         for token in _TOKEN.finditer(text):
             if token["guard"] or token["branch"]:
@@ -100,18 +109,29 @@ class CppSource:
             elif token["end"]:
                 del branches[-1:]
             elif token["once"] or token["include"] is not None:
-                self._copy(file, text, position, token.start())
+                held += _piece(file, text, position, token.start())
+                if _COMMENT.sub("", text[position : token.start()]).strip():
+                    self._pieces += held
+                    held = []
                 position = token.end()
                 if not token["once"]:
                     where = f"{file}:{_line_at(text, token.start())}"
                     self.include(token["include"], where, posixpath.dirname(file), any(branches))
-        self._copy(file, text, position, len(text))
+        self._pieces += held + _piece(file, text, position, len(text))
 
-    def _copy(self, file: str, text: str, start: int, end: int) -> None:
-        if text[start:end].strip():
-            piece = text[start:end].lstrip("\n")
-            mark = line_mark(file, _line_at(text, end - len(piece)))
-            self._pieces.append(f"{mark}\n{piece.rstrip()}")
+
+def _piece(file: str, text: str, start: int, end: int) -> list[str]:
+    if not (piece := text[start:end].lstrip("\n")).strip():
+        return []
+    return [f"{line_mark(file, _line_at(text, end - len(piece)))}\n{piece.rstrip()}"]
+
+
+def _first_sentence(text: str) -> str:
+    opening = re.match(r"(?://.*\n)*", text)
+    words = re.sub(r"^/+|[\\?]", "", opening[0] if opening else "", flags=re.MULTILINE).split()
+    return textwrap.shorten(
+        re.split(r"[.:;] ", " ".join(words))[0].rstrip("."), 68, placeholder=" ..."
+    )
 
 
 def _line_at(text: str, position: int) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.bundle.config import parse_range
-from mxfp4_bundle.bundle.plan import HIP_FLAGS, Plan, Sources
+from mxfp4_bundle.bundle.plan import Plan, Sources
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Choice, Value
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
@@ -31,7 +31,7 @@ def kernel_id(choice: Choice) -> str:
     plan = Plan.for_choice(choice)
     body = [line.text for line in plan.hip_lines + plan.python_lines]
     files = Sources(choice.variant.project, [plan]).files
-    return digest(choice.label, body, HIP_FLAGS, files, choice.workspace_bytes, choice.counters)
+    return digest(choice.label, body, plan.flags, files, choice.workspace_bytes, choice.counters)
 
 
 def identity_comment(choice: Choice) -> str:
@@ -41,7 +41,15 @@ def identity_comment(choice: Choice) -> str:
 
 def kernels_in(text: str) -> dict[Shape, KernelIdentity]:
     """The kernels that a bundle declares. A range of M stands under both of its ends."""
-    return dict(_declarations(text))
+    return {
+        span.at(m): kernel
+        for span, kernel in _declarations(text)
+        for m in (span.min_m, span.shape.m)
+    }
+
+
+def spans_in(text: str) -> list[Span]:
+    return [span for span, _ in _declarations(text)]
 
 
 def shapes_in(text: str) -> list[Shape]:
@@ -49,14 +57,13 @@ def shapes_in(text: str) -> list[Shape]:
     return list(kernels_in(text))
 
 
-def _declarations(text: str) -> Iterator[tuple[Shape, KernelIdentity]]:
+def _declarations(text: str) -> Iterator[tuple[Span, KernelIdentity]]:
     for label, record in _COMMENT.findall(text):
         try:
-            shape, min_m = parse_range(label)
+            span = Span.parse(label)
             fields = json.loads(record)
         except (InputError, ValueError, RecursionError):
             continue  # someone else's comment that happens to start alike
         match fields:
             case {"variant": str(variant), "params": dict(params), "id": str(identifier)}:
-                for m in (min_m, shape.m):
-                    yield Shape(m, shape.n, shape.k), KernelIdentity(variant, params, identifier)
+                yield span, KernelIdentity(variant, params, identifier)

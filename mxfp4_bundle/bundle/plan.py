@@ -1,5 +1,6 @@
 """What one row of the dispatch table runs, and the files that it pulls in."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from mxfp4_bundle.bundle.python import PythonSource, expression
 from mxfp4_bundle.bundle.variants import Choice, Variant
 from mxfp4_bundle.bundle.variants.templating import Line
 
-HIP_FLAGS = ("-O3",)
+_HIP_FLAGS = ("-O3",)
 _PROBLEM_HEADER = "blocks/problem.hpp"
 
 
@@ -23,7 +24,7 @@ class Plan:
 
     @classmethod
     def for_choice(cls, choice: Choice) -> "Plan":
-        return cls._render(choice.variant, choice)
+        return cls.rendered(choice.variant, choice)
 
     @classmethod
     def for_fallback(cls, variant: Variant) -> "Plan":
@@ -33,10 +34,10 @@ class Plan:
                 f"{variant.where}: as the fallback, {variant.name} serves every shape, so it can "
                 "have no params, derived values, conditions, workspace or counters"
             )
-        return cls._render(variant, None)
+        return cls.rendered(variant, None)
 
     @classmethod
-    def _render(cls, variant: Variant, choice: Choice | None) -> "Plan":
+    def rendered(cls, variant: Variant, choice: Choice | None) -> "Plan":
         values = choice.values if choice else {}
         plan = cls(variant, choice, variant.body("hip", values), variant.body("python", values))
         if variant.kind == "hip" and not plan.hip_lines:
@@ -45,6 +46,18 @@ class Plan:
             cause = f"a variant of kind {variant.kind} needs a {{% block python %}}"
             raise InputError(f"{variant.where}: {cause}")
         return plan
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """For the HIP compiler. torch hands them to a shell."""
+        words = list(_HIP_FLAGS)
+        for flag in self.variant.flags:
+            text = flag.interpolate(self.choice.values if self.choice else {})
+            if not re.fullmatch(r"(-[\w=+.,:/ -]{1,400})?", text, re.ASCII):
+                cause = f"a flag starts with `-`, and holds no shell syntax: {text[:60]!r}"
+                raise InputError(f"{flag.where}: {cause}")
+            words += text.split()
+        return tuple(words)
 
     def hip(self, indent: int) -> str:
         """The statements of its C++ case."""

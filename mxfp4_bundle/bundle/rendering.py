@@ -1,17 +1,19 @@
 """Fills the target's template from the one table of plans, then formats and lints the result."""
 
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from mxfp4_bundle.base.errors import BundleError, InputError
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.identity import digest, identity_comment
-from mxfp4_bundle.bundle.plan import HIP_FLAGS, Plan, Sources
+from mxfp4_bundle.bundle.plan import Plan, Sources
 from mxfp4_bundle.bundle.python import check_bundle, merge_imports, string_literal
-from mxfp4_bundle.bundle.variants import GENERIC
+from mxfp4_bundle.bundle.variants import GENERIC, Catalog
 from mxfp4_bundle.leaderboard import lint
 from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION, MAX_TENSOR_BYTES
 
 TARGETS = {"leaderboard": "submission.py.j2", "library": "library.py.j2"}
+_STOCK = "aiter_stock"
 _LINE_LENGTH = 88  # black's default, so that running black on a bundle changes nothing
 
 
@@ -38,6 +40,29 @@ def _refuse(problems: Iterable[lint.Problem]) -> None:
         raise BundleError(message)
 
 
+class _Unit(NamedTuple):
+    """One C++ source, for the plans that share their compiler flags."""
+
+    variable: str
+    name: str
+    literal: str
+    flags: list[str]
+
+
+def _units(catalog: Catalog, plans: list[Plan], values: dict[str, Any]) -> list[_Unit]:
+    units: list[_Unit] = []
+    for flags in dict.fromkeys(plan.flags for plan in plans if plan.hip_lines):
+        own = [plan for plan in plans if plan.hip_lines and plan.flags == flags]
+        source = Sources(catalog.project, own).cpp
+        parts = {"plans": own, "kernels": source.text, "contents": source.contents}
+        text = f"\n{catalog.templates.render('dispatch.hip.j2', values | parts).rstrip()}\n"
+        variable = f"HIP_SOURCE_{len(units) + 1}" if units else "HIP_SOURCE"
+        units.append(
+            _Unit(variable, f"mxfp4_{digest(text, flags)}", string_literal(text), list(flags))
+        )
+    return units
+
+
 class _Bundle:
     def __init__(self, config: Config, target: str) -> None:
         if target not in TARGETS:
@@ -48,31 +73,28 @@ class _Bundle:
         generic = (
             Plan.for_fallback(catalog.variant(GENERIC)) if config.fallback != "error" else None
         )
-        self.plans = [*listed, generic] if generic else listed
+        stock = Plan.rendered(catalog.variant(_STOCK), None) if config.fallback == "aiter" else None
+        self.plans = [*listed, *filter(None, (stock, generic))]
         self.sources = Sources(catalog.project, self.plans)
         python = self.sources.python
-        values = {
+        values: dict[str, Any] = {
             "library": target == "library",
             "leaderboard": config.leaderboard,
             "gpu": config.gpu,
             "fallback": config.fallback,
             "plans": listed,
             "generic": generic,
+            "stock": stock,
         }
-        hip = ""
-        if self.sources.cpp.files:
-            cpp = {"kernels": self.sources.cpp.text}
-            hip = "\n" + catalog.templates.render("dispatch.hip.j2", values | cpp).rstrip() + "\n"
+        units = _units(catalog, self.plans, values)
         identities = [identity_comment(entry.choice) for entry in config.entries]
         imports = [statement for source in python for statement in source.imports]
         values |= {
             "identities": identities,
             "imports": lambda *own: merge_imports([*own, *imports]),
             "python_sources": python,
-            "hip_source": string_literal(hip) if hip else None,
-            "hip_flags": list(HIP_FLAGS),
-            "hip_hash": digest(hip, HIP_FLAGS),
-            "bundle_hash": digest(hip, identities, config.fallback, self.sources.files),
+            "units": units,
+            "bundle_hash": digest(units, identities, config.fallback, self.sources.files),
             "max_dimension": MAX_DIMENSION,
             "max_tensor_bytes": MAX_TENSOR_BYTES,
         }

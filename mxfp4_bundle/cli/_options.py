@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.bundle.span import Span
 
 DEFAULT_OUTPUTS = {"leaderboard": Path("dist/submission.py"), "library": Path("dist/mxfp4_mm.py")}
 OWES_JSON = "owes_json"  # in click's context, until the one object has been printed
@@ -21,11 +21,9 @@ class _ShapeType(click.ParamType):
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
         return self.name
 
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> Shape:
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Span:
         try:
-            return value if isinstance(value, Shape) else Shape.parse(value)
+            return value if isinstance(value, Span) else Span.parse(value)
         except InputError as error:
             self.fail(str(error), param, ctx)
 

@@ -12,6 +12,7 @@ import click
 
 from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.findings import ACCEPTABLE, Acceptance
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.cli._options import FILE, SHAPE, Positive
 from mxfp4_bundle.problems.folder import Folder
 from mxfp4_bundle.problems.mxfp4.problem import Gemm
@@ -37,7 +38,11 @@ def _acceptances(ctx: click.Context, param: Any, texts: Sequence[str]) -> tuple[
 
 
 shapes_option = click.option(
-    "--shape", "shapes", type=SHAPE, multiple=True, help="A shape to run. Repeat it for several."
+    "--shape",
+    "shapes",
+    type=SHAPE,
+    multiple=True,
+    help="A shape, or a range of M such as 1-64x4096x512. Repeat it for several.",
 )
 accept_option = click.option(
     "--accept",
@@ -161,7 +166,7 @@ def problem_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_selection(
-        shapes: Sequence[Shape],
+        shapes: Sequence[Span],
         task: Path | None,
         cases: Sequence[str],
         reference: Path | None,
@@ -174,7 +179,8 @@ def problem_options(command: Command) -> Command:
         if not task and (cases or reference):
             raise click.UsageError("--case and --reference need --task DIR")
         problem: Problem = Folder.read(task, reference) if task else Gemm(projects_board())
-        named = problem.cases(cases or shapes) if cases or shapes else []
+        sizes = cases or [str(shape) for span in shapes for shape in span.samples]
+        named = problem.cases(sizes) if sizes else []
         command(selection=Selection(problem, named), **options)
 
     return with_options(with_selection, _PROBLEM)

@@ -8,9 +8,9 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import write_atomically
 from mxfp4_bundle.bundle import render
 from mxfp4_bundle.bundle.config import Config, check_writable, load_config, write_choices
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.cli._options import Positive, json_option, print_json, shapes_file_option
 from mxfp4_bundle.cli._running import accept_option, settings_options, shapes_option
-from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     "--variant",
     "variants",
     multiple=True,
-    help="Search only this variant, against a listed shape's own. Repeat it for several.",
+    help="Search only this variant, against a listed shape's own. Repeat it for several.  "
+    "[default: the HIP ones, and any other kind that the project already uses]",
 )
 @click.option(
     "--budget",
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 @settings_options
 @json_option
 def tune(
-    shapes: tuple[Shape, ...],
+    shapes: tuple[Span, ...],
     shapes_file: Path | None,
     variants: tuple[str, ...],
     budget: float,
@@ -66,10 +67,10 @@ def tune(
     config = load_config(shapes_file)
     if write and not (shapes_file or Path("shapes.yaml").exists()):
         raise InputError("there is no ./shapes.yaml to write to; `mxfp4-bundle init` starts one")
-    if not (cases := list(shapes) or [entry.shape for entry in config.entries]):
+    if not (cases := list(shapes) or [entry.choice.span for entry in config.entries]):
         raise InputError(f"{config.path} lists no shapes; name one with --shape")
     if write and config.path:
-        check_writable(config.path, {c.shape: c for c in current_choices(config, cases, variants)})
+        check_writable(config.path, {c.span: c for c in current_choices(config, cases, variants)})
     errors, start, last_line = console(stderr=True), time.monotonic(), 0.0
 
     with errors.status("tuning") as status:
@@ -89,7 +90,7 @@ def tune(
         print_json(outcomes_json(outcomes))
     else:
         print_outcomes(console(), outcomes, reasons)
-    winners = {o.current.shape: o.winner.choice for o in outcomes if o.winner}
+    winners = {o.current.span: o.winner.choice for o in outcomes if o.winner}
     if write and winners and config.path:
         write_choices(config.path, winners)
         errors.print(f"updated {config.path}; `mxfp4-bundle build` makes the bundle")

@@ -7,10 +7,10 @@ from rich.table import Table
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle.config import find_config, load_config
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice, Variant
 from mxfp4_bundle.bundle.variants.variant import spell
 from mxfp4_bundle.cli._options import SHAPE, json_option, print_json, shapes_file_option, warn
-from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 
 @click.command()
@@ -19,7 +19,7 @@ from mxfp4_bundle.problems.mxfp4.shape import Shape
 )
 @shapes_file_option
 @json_option
-def variants(shape: Shape | None, shapes_file: Path | None, as_json: bool) -> None:
+def variants(shape: Span | None, shapes_file: Path | None, as_json: bool) -> None:
     """List the variants and their parameters."""
     path = find_config(shapes_file)
     if not path.exists():
@@ -43,17 +43,18 @@ def variants(shape: Shape | None, shapes_file: Path | None, as_json: bool) -> No
         _print_fits(console, rows)
 
 
-def _chosen(catalog: Catalog, path: Path, shape: Shape) -> tuple[Choice, str]:
+def _chosen(catalog: Catalog, path: Path, span: Span) -> tuple[Choice, str]:
     why = "The tool's choice when the shape is listed with no variant."
     try:
         config = load_config(path)
     except InputError as error:  # this command is how one finds out what to write there instead
         warn(str(error))
     else:
-        if entry := config.entry_for(shape):
+        if entry := config.entry_for(span.shape):
             return entry.choice, f"Listed at {path}:{entry.line}."
         why += f" It is not listed, so `fallback: {config.fallback}` applies."
-    return catalog.choose(shape), why
+    *lower, last = catalog.cover(span)
+    return last, why + "".join(f"\nFor {piece.label}, it is {piece}." for piece in lower)
 
 
 def _describe(variant: Variant) -> dict[str, Any]:
@@ -70,8 +71,8 @@ def _describe(variant: Variant) -> dict[str, Any]:
     }
 
 
-def _fit(variant: Variant, shape: Shape, chosen: Choice) -> dict[str, Any]:
-    fit = chosen if variant == chosen.variant else variant.fit(shape)
+def _fit(variant: Variant, span: Span, chosen: Choice) -> dict[str, Any]:
+    fit = chosen if variant == chosen.variant else variant.fit(span.shape, None, span.min_m)
     if isinstance(fit, Choice):
         facts = {"values": fit.params, "preference": fit.preference}
         return {"fits": True, "chosen": fit is chosen, "reason": None} | facts

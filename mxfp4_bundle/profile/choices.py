@@ -53,18 +53,23 @@ def known_estimate(choice: Choice) -> Estimate | None:
     return Estimate(**json.loads((folder / _FILE).read_text())) if is_intact(folder) else None
 
 
+def _mean(times: list[float]) -> float:
+    return math.prod(times) ** (1 / len(times))
+
+
 class Estimator:
     def __init__(self, profiler: Profiler, folder: Path) -> None:
         self._profiler, self._folder = profiler, folder
 
     def estimate(self, choice: Choice) -> Estimate:
-        """Raises ChildLostError if the candidate kills the child, or time runs out."""
+        """Of a range, over several M. Raises ChildLostError if the candidate kills the child, or time runs out."""
         if known := known_estimate(choice):
             return known
         path = self._folder / f"candidate_{kernel_id(choice)}.py"
         config = Config.from_choices(Catalog(choice.variant.project.folder), [choice])
         path.write_text(render_draft(config), encoding="utf-8")
-        case = self._profiler.ask(Question(path, *Gemm().cases([choice.shape])))
+        cases = [self._profiler.ask(Question(path, c)) for c in Gemm().cases(choice.span.samples)]
+        case = next((case for case in cases if case.estimated_us is None), cases[-1])
         if case.estimated_us is None:
             finding = case.findings[0]
             cause = finding.message.removeprefix("the build failed:\n").splitlines()[0]
@@ -72,7 +77,11 @@ class Estimator:
         elif any(launch.spills for launch in case.launches):
             result = Estimate(None, problem="it spills registers")
         else:
-            result = Estimate(case.estimated_us, case.instructions, busy_us=case.busy_us)
+            us, busy_us = (
+                _mean([c.estimated_us or 0 for c in cases]),
+                _mean([c.busy_us for c in cases]),
+            )
+            result = Estimate(us, case.instructions, busy_us=busy_us)
 
         def save(folder: Path) -> None:
             (folder / _FILE).write_text(json.dumps(dataclasses.asdict(result)))

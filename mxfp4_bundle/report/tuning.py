@@ -24,7 +24,8 @@ def print_outcomes(out: Console, outcomes: list[Outcome], all_reasons: bool) -> 
         dropped = outcome.dropped.total()
         out.print(
             f"{outcome.current.label}: {outcome.points:,} points, {outcome.tried} run, "
-            f"{dropped} dropped as illegal or failing",
+            f"{dropped} dropped as illegal or failing; "
+            + ("converged" if outcome.has_converged else "ran out of time, and a rerun goes on"),
             style="bold",
         )
         rows = table("", "candidate", "basis", right=("µs", "instructions"))
@@ -56,7 +57,7 @@ def print_outcomes(out: Console, outcomes: list[Outcome], all_reasons: bool) -> 
         out.print()
     out.print(
         "Estimated times come from the timing model; measured ones from results.jsonl, on a "
-        "gfx950. A winner has passed verify --strict on the emulator.",
+        "gfx950. A range's estimate is the geometric mean over several M. A winner has passed verify --strict on the emulator.",
         soft_wrap=True,
     )
 
@@ -74,7 +75,9 @@ def outcomes_json(outcomes: list[Outcome]) -> dict[str, Any]:
         vars(outcome.current.shape)
         | {
             "points": outcome.points,
+            "min_m": outcome.current.min_m,
             "tried": outcome.tried,
+            "converged": outcome.has_converged,
             "winner": outcome.winner and entry(outcome.winner),
             "ranking": list(map(entry, outcome.ranking)),
             "dropped": [

@@ -8,6 +8,7 @@ imports nothing of the package, so that it starts at once.
 """
 
 import ctypes
+import re
 import sys
 from ctypes import byref, c_char_p, c_size_t, c_uint64, c_void_p
 from typing import Any
@@ -16,6 +17,7 @@ _TRIPLE, _CPU = b"amdgcn-amd-amdhsa", b"gfx950"
 _CODEGEN_LEVELS = {"0": 0, "1": 1, "2": 2, "s": 2, "z": 2, "3": 3}
 _SPELLINGS = {"": "1", "g": "1", "fast": "3", "4": "3"}
 _PIC, _ASSEMBLY, _OBJECT, _RETURN_STATUS = 2, 0, 1, 2
+_SCALE_PREFIX = b"\xac\xd3"  # v_mfma_ld_scale_b32, the first half of a scaled MFMA
 # The C interface's own parser ignores an unknown option. This one names it, and exits.
 _PARSE_OPTIONS = "_ZN4llvm2cl23ParseCommandLineOptionsEiPKPKcNS_9StringRefEPNS_11raw_ostreamES2_b"
 
@@ -87,7 +89,6 @@ def generate(llvm: Llvm, source: str, output: str, *flags: str) -> None:
 def disassemble(llvm: Llvm, path: str, *sections: str) -> None:
     """Prints in the form of `llvm-objdump -d`."""
     context = llvm("CreateDisasmCPU", _TRIPLE, _CPU, None, 0, None, None)
-    text = ctypes.create_string_buffer(512)
     with open(path, "rb") as file:
         data = file.read()
     for offset, start, size in (map(int, section.split(",")) for section in sections):
@@ -95,19 +96,38 @@ def disassemble(llvm: Llvm, path: str, *sections: str) -> None:
         while (left := start + size - address) >= 4:
             at = offset + address - start
             code = data[at : at + min(left, 32)]
-            known = llvm(
-                "DisasmInstruction",
-                context,
-                code,
-                c_uint64(len(code)),
-                c_uint64(address),
-                text,
-                c_size_t(len(text)),
-            ).value
+            is_scaled_mfma = code[2:4] == _SCALE_PREFIX and left >= 16
+            known, line = (_scaled_mfma if is_scaled_mfma else _decoded)(
+                llvm, context, code, address
+            )
             words = [code[i : i + 4][::-1].hex().upper() for i in range(0, known or 4, 4)]
-            line = text.value.decode().strip() if known else f".long 0x{words[0].lower()}"
+            line = line if known else f".long 0x{words[0].lower()}"
             print(f"\t{line} // {address:012X}: {' '.join(words)}")
             address += known or 4
+
+
+def _decoded(llvm: Llvm, context: c_void_p, code: bytes, address: int) -> tuple[int, str]:
+    """An instruction's size, which is 0 if it is unknown, and its text."""
+    text = ctypes.create_string_buffer(512)
+    arguments = code, c_uint64(len(code)), c_uint64(address), text, c_size_t(len(text))
+    return llvm("DisasmInstruction", context, *arguments).value or 0, text.value.decode().strip()
+
+
+def _scaled_mfma(llvm: Llvm, context: c_void_p, code: bytes, address: int) -> tuple[int, str]:
+    """LLVM first reads A and B as eight registers each, and gives up if those pass the last one.
+
+    So an operand that high is decoded eight registers lower, and moved back in the text.
+    """
+    sources = int.from_bytes(code[12:16], "little")
+    high = [index for index in (0, 1) if (sources >> 9 * index) % 512 > 512 - 8]
+    lowered = sources - sum(8 << 9 * index for index in high)
+    size, text = _decoded(llvm, context, code[:12] + lowered.to_bytes(4, "little"), address)
+    if size != 16:
+        return _decoded(llvm, context, code, address)
+    operands = text.split(", ")
+    for index in high:
+        operands[index + 1] = re.sub(r"\d+", lambda n: str(int(n[0]) + 8), operands[index + 1])
+    return size, ", ".join(operands)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from mxfp4_bundle.bundle.variants import Choice, Variant
 from mxfp4_bundle.leaderboard.records import Measurement
 from mxfp4_bundle.tune.space import Space
 
-_TIE_US = 0.02  # estimates this close are equal, and fewer instructions decide
+_TIE_US = 0.02  # estimates this close are equal, and less time on the GPU decides
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,17 @@ def rank(
         if estimate.us is not None and choice not in measured
     ]
     best = min((entry.us for entry in estimated), default=0)
-    estimated.sort(
-        key=lambda e: (max(e.us, best + _TIE_US), e.instructions, e.choice != space.current)
-    )
+
+    def order(entry: Ranked) -> tuple[float, float, int, bool]:
+        busy = round(space.estimates[entry.choice].busy_us / _TIE_US)
+        return (
+            max(entry.us, best + _TIE_US),
+            busy,
+            entry.instructions,
+            entry.choice != space.current,
+        )
+
+    estimated.sort(key=order)
     ranking = [
         Ranked(c, measured[c], "measured") for c in sorted(measured, key=measured.__getitem__)
     ]

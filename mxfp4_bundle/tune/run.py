@@ -12,6 +12,7 @@ from mxfp4_bundle.backends.settings import Settings, prepare_emulator
 from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.problems.mxfp4.shape import Shape
@@ -35,13 +36,14 @@ class Outcome:
     tried: int
     dropped: Counter[tuple[str, str]]  # by variant and reason
     ranking: list[Ranked]
+    has_converged: bool  # or else it ran out of time
     winner: Ranked | None = None  # the first of the ranking to pass under --strict
     notes: list[str] = field(default_factory=list)
 
 
 def tune(
     config: Config,
-    shapes: Sequence[Shape],
+    shapes: Sequence[Shape | Span],
     budget: float,
     variant_names: Sequence[str] = (),
     settings: Settings | None = None,
@@ -56,7 +58,10 @@ def tune(
     reserve = 8 + sum(1 + c.shape.m * c.shape.n * c.shape.k / _PRODUCTS_PER_SECOND for c in choices)
     seconds = max(budget - reserve - (_MEASURING_SECONDS if gpu else 0), budget / 2)
 
-    spaces = [Space(choice, variants.values()) for choice in choices]
+    # A variant of another kind needs another package where the file runs.
+    kinds = {"hip", *(entry.choice.variant.kind for entry in config.entries)}
+    searched = [variant for variant in variants.values() if variant_names or variant.kind in kinds]
+    spaces = [Space(choice, searched) for choice in choices]
 
     def on_trial() -> None:
         on_progress(f"candidates estimated: {sum(len(space.estimates) for space in spaces)}")
@@ -77,6 +82,7 @@ def tune(
             len(s.estimates),
             s.dropped,
             rank(s, variants, measurements),
+            s.has_converged,
             notes=notes + _notes_on(s, outdated(s, variants, measurements)),
         )
         for s in spaces
@@ -87,17 +93,25 @@ def tune(
 
 
 def current_choices(
-    config: Config, shapes: Sequence[Shape], variant_names: Sequence[str]
+    config: Config, shapes: Sequence[Shape | Span], variant_names: Sequence[str]
 ) -> list[Choice]:
-    return list(dict.fromkeys(_current(config, shape, variant_names) for shape in shapes))
+    found: list[Choice] = []
+    for span in map(Span.of, shapes):
+        # Whatever is listed is tuned whole, and each unlisted part in the tool's own pieces.
+        listed = [entry.choice for entry in config.entries if entry.choice.span.overlaps(span)]
+        unlisted = [span]
+        for choice in [*found, *listed]:
+            unlisted = [rest for part in unlisted for rest in part.without(choice.span)]
+        pieces = (piece for part in unlisted for piece in config.catalog.cover(part))
+        found += [*listed, *(_among(config.catalog, piece, variant_names) for piece in pieces)]
+    return list(dict.fromkeys(found))
 
 
-def _current(config: Config, shape: Shape, variant_names: Sequence[str]) -> Choice:
-    if entry := config.entry_for(shape):
-        return entry.choice
-    fitting = (n for n in variant_names if isinstance(config.catalog.variant(n).fit(shape), Choice))
+def _among(catalog: Catalog, piece: Choice, names: Sequence[str]) -> Choice:
+    shape, min_m = piece.span
+    fitting = (n for n in names if isinstance(catalog.variant(n).fit(shape, None, min_m), Choice))
     # If none of the named variants fits, the first says why.
-    return config.catalog.choose(shape, next(chain(fitting, variant_names), None))
+    return catalog.choose(shape, next(chain(fitting, names)), None, min_m) if names else piece
 
 
 def _notes_on(space: Space, changed: list[str]) -> list[str]:
@@ -125,8 +139,8 @@ def _verify_winners(catalog: Catalog, outcomes: list[Outcome], settings: Setting
 def _problems(
     catalog: Catalog, choices: list[Choice], settings: Settings
 ) -> Iterator[tuple[Choice, str]]:
-    """Verifies the choices as one bundle, a range of M at both ends."""
-    owners = {Shape(m, c.shape.n, c.shape.k): c for c in choices for m in (c.min_m, c.shape.m)}
+    """Verifies the choices as one bundle, a range of M at several sizes."""
+    owners = {shape: choice for choice in choices for shape in choice.span.samples}
     with scratch_folder() as folder:
         path = Path(folder, "winners.py")
         path.write_text(render_draft(Config.from_choices(catalog, choices)), encoding="utf-8")

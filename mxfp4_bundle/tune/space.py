@@ -9,20 +9,22 @@ from collections.abc import Iterable
 
 from mxfp4_bundle.bundle.variants import Choice, Rejection, Value, Variant
 from mxfp4_bundle.profile.choices import Estimate
-from mxfp4_bundle.timing.parameters import EMPTY_KERNEL_US
 
-# A point is expected to be this much slower than the neighbour that led to it, beyond the floor.
+# A point is expected to be this much slower than the neighbour that led to it.
 _STEP_PENALTY = 1.1
+_ANALYTIC_STARTS = 8
+_PATIENCE = 40  # trials with no gain, after which a search has converged
+_GAIN = 1.005
 _UNKNOWN_SPAN_US = 1e6  # for the neighbours of a start that has no estimate
 
 Point = tuple[Variant, tuple[tuple[str, Value], ...]]
 
 
 class Space:
-    """Starts at the current choice and each variant's defaults, then works outward from the best.
+    """Starts at the current choice and each variant's best guesses, then works outward from the best.
 
-    Neighbours differ in one parameter. Illegal points are stepped over, so given time the search
-    reaches every point.
+    Neighbours differ in one parameter, and illegal points are stepped over. It has converged when
+    no point is left, or when many trials in a row have brought no gain.
     """
 
     def __init__(self, current: Choice, variants: Iterable[Variant]) -> None:
@@ -35,9 +37,16 @@ class Space:
         self._promised: dict[Point, float] = {}
         self._wordings: dict[str, str] = {}
         self._offer((current.variant, tuple(current.params.items())), 0)
+        self._best_us, self._trials_since_best, self._in_progress = math.inf, 0, 0
         for variant in self._variants:
-            start = variant.fit(current.shape, min_m=current.min_m)
-            self._offer((variant, tuple(start.params.items())), 0)
+            ranked = variant.by_estimate(current.shape, current.min_m, {})
+            starts: list[Choice | Rejection] = list(itertools.islice(ranked, _ANALYTIC_STARTS))
+            for start in starts or [variant.fit(current.shape, min_m=current.min_m)]:
+                self._offer((variant, tuple(start.params.items())), 0)
+
+    @property
+    def has_converged(self) -> bool:
+        return self._trials_since_best >= _PATIENCE or not (self._queue or self._in_progress)
 
     @property
     def size(self) -> int:
@@ -46,7 +55,7 @@ class Space:
 
     def take(self) -> Choice | None:
         """The next legal candidate; None if there is none until more estimates are recorded."""
-        while self._queue:
+        while self._queue and not self.has_converged:
             promise, _, point = heapq.heappop(self._queue)
             if promise != self._promised[point]:
                 continue  # it was offered again, with a better promise
@@ -54,6 +63,7 @@ class Space:
             variant, params = point
             fit = variant.fit(self.current.shape, dict(params), self.current.min_m)
             if not isinstance(fit, Rejection):
+                self._in_progress += 1
                 return fit
             self.drop(variant, fit.reason)
             self._offer_neighbours(point, promise or _UNKNOWN_SPAN_US)
@@ -65,7 +75,9 @@ class Space:
         self.estimates[choice] = estimate
         if estimate.us is None:
             self.drop(choice.variant, estimate.problem)
-        span = estimate.us - EMPTY_KERNEL_US if estimate.us else _UNKNOWN_SPAN_US
+        span = estimate.busy_us or estimate.us or _UNKNOWN_SPAN_US
+        self._trials_since_best = 0 if span * _GAIN < self._best_us else self._trials_since_best + 1
+        self._best_us, self._in_progress = min(self._best_us, span), self._in_progress - 1
         self._offer_neighbours(
             (choice.variant, tuple(choice.params.items())), span * (2 if is_repeat else 1)
         )

@@ -53,8 +53,9 @@ def test_the_heuristic(size, log2_split, expected):
 def test_the_tuned_table_is_tried_with_m_rounded_up(kernels):
     with aiter_kernels.tuned_table().open() as table:
         rows = {(int(r["M"]), int(r["N"]), int(r["K"])): r for r in csv.DictReader(table)}
-    assert aiter_kernels.tuned_choice((100, 800, 5120)) == (rows[128, 800, 5120]["kernelName"], 0)
-    assert aiter_kernels.tuned_choice((100, 64, 256)) is None
+    tables, name = aiter_kernels.tuned_tables(None), rows[128, 800, 5120]["kernelName"]
+    assert aiter_kernels.tuned_choice((100, 800, 5120), tables) == (name, 0)
+    assert aiter_kernels.tuned_choice((100, 64, 256), tables) is None
 
 
 def test_a_checkouts_kernels_come_before_the_wheels(tmp_path):

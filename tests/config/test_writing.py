@@ -16,7 +16,7 @@ NEW = "{m: 4, n: 64, k: 896, variant: staged, params: {flip: false}}"
 def record(project, path, min_m=None, name="staged"):
     params = {"flip": False} if name == "staged" else {}
     choice = Catalog(project).choose(SHAPE, name, params, min_m)
-    write_choices(path, {SHAPE: choice})
+    write_choices(path, {choice.span: choice})
     return choice
 
 

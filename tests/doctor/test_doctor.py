@@ -25,13 +25,14 @@ def test_doctor_reports_what_is_here(tmp_path, monkeypatch):
     (tmp_path / "built").write_bytes(bytes(3_000_000))
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("MXFP4_BUNDLE_CACHE", str(tmp_path))
-    monkeypatch.setenv("MXFP4_BUNDLE_OBJDUMP", "absent")
+    monkeypatch.setenv("MXFP4_BUNDLE_AITER_KERNELS", "absent")
     done = CliRunner().invoke(main, ["doctor", "--json"], catch_exceptions=False)
     checks = {check["name"]: check for check in json.loads(done.stdout)["checks"]}
     assert done.exit_code == 0 and checks["compiler"]["detail"].startswith("clang 2")
     assert checks["popcorn"]["detail"] == str(tmp_path / "popcorn-cli")
     assert checks["cache"]["detail"] == f"{tmp_path}, 3 MB of 5,000"
-    assert not checks["disassembler"]["found"] and "'absent'" in checks["disassembler"]["detail"]
+    missing = checks["AMD's code objects"]
+    assert not missing["found"] and "pip install" in missing["detail"]
 
 
 def test_doctor_and_results_need_no_verify_extra(tmp_path):

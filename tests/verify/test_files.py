@@ -74,7 +74,6 @@ UNJUDGED = {
     "torch_multiplies": "computed on the CPU, by torch.mm",
     "torch_multiplies_by_hand": "too few instructions",
     "compiler_crashes": "crashed",
-    "captures_a_graph": "graph capture",
     "needs_rocm": "librocblas",
 }
 

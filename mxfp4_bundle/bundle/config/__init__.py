@@ -1,7 +1,6 @@
 """shapes.yaml: which variant serves which shape."""
 
 from mxfp4_bundle.bundle.config.reading import Config, Entry, find_config, load_config
-from mxfp4_bundle.bundle.config.shapes import parse_range
 from mxfp4_bundle.bundle.config.writing import check_writable, write_choices
 
 __all__ = [
@@ -10,6 +9,5 @@ __all__ = [
     "check_writable",
     "find_config",
     "load_config",
-    "parse_range",
     "write_choices",
 ]

@@ -9,6 +9,7 @@ from pathlib import Path
 from mxfp4_bundle.base.document import Node, parse_document, parse_literal
 from mxfp4_bundle.base.files import DATA_DIR, read_text
 from mxfp4_bundle.bundle.config.shapes import Listing, located, read_listings
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
@@ -34,8 +35,7 @@ class Entry:
         return self.choice.min_m
 
     def serves(self, shape: Shape) -> bool:
-        same_weights = (shape.n, shape.k) == (self.shape.n, self.shape.k)
-        return same_weights and self.min_m <= shape.m <= self.shape.m
+        return self.choice.span.overlaps(Span.of(shape))
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,11 @@ def parse_config(text: str, path: Path) -> Config:
     if not listings and fallback == "error":
         raise fields["shapes"].error("with no shapes and `fallback: error`, nothing could run")
     catalog = Catalog(path.parent)
-    entries = tuple(_entry(listing, catalog) for listing in listings)
+    entries = tuple(
+        Entry(choice, listing.node.line)
+        for listing in listings
+        for choice in _choices(listing, catalog)
+    )
     return Config(path, leaderboard, gpu, fallback, entries, catalog)
 
 
@@ -97,7 +101,7 @@ def _word(node: Node, what: str) -> str:
     return word
 
 
-def _entry(listing: Listing, catalog: Catalog) -> Entry:
+def _choices(listing: Listing, catalog: Catalog) -> list[Choice]:
     fields = listing.fields
     name = fields["variant"].text("variant") if "variant" in fields else None
     pairs = fields["params"].pairs("params") if "params" in fields else []
@@ -109,4 +113,6 @@ def _entry(listing: Listing, catalog: Catalog) -> Entry:
             with located(key):
                 variant.param_name(key.scalar)
     with located(listing.node):
-        return Entry(catalog.choose(listing.shape, name, params, listing.min_m), listing.node.line)
+        if name is None and not params:
+            return catalog.cover(listing.span)
+        return [catalog.choose(listing.span.shape, name, params, listing.span.min_m)]

@@ -7,30 +7,21 @@ from dataclasses import dataclass
 
 from mxfp4_bundle.base.document import Node
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.bundle.variants.variant import label
+from mxfp4_bundle.bundle.span import RANGE, Span
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 MAX_SHAPES = 512
 
 _ENTRY_KEYS = ("m", "n", "k", "shape", "variant", "params")
-_RANGE = re.compile(r"\s*([0-9]{1,12})\s*(?:-|\u2013|\.\.)\s*([0-9].*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Listing:
     """One item of `shapes`, before a variant is chosen for it."""
 
-    shape: Shape
-    min_m: int
+    span: Span
     node: Node
     fields: dict[str, Node]
-
-
-def parse_range(text: str) -> tuple[Shape, int]:
-    """The largest shape and the smallest M of `1-16x4096x4096` or `4x2880x512`."""
-    match = _RANGE.fullmatch(text)
-    shape = Shape.parse(match[2] if match else text)
-    return _ordered(shape, int(match[1]) if match else shape.m)
 
 
 def read_listings(shapes: Node) -> list[Listing]:
@@ -40,7 +31,7 @@ def read_listings(shapes: Node) -> list[Listing]:
     listings: list[Listing] = []
     for node in items:
         fields = node.fields("a shape", _ENTRY_KEYS) if node.kind == "mapping" else {}
-        listing = Listing(*_read_shape(node, fields), node, fields)
+        listing = Listing(_read_shape(node, fields), node, fields)
         for earlier in listings:
             _refuse_overlap(earlier, listing)
         listings.append(listing)
@@ -56,14 +47,14 @@ def located(node: Node) -> Iterator[None]:
         raise node.error(error) from None
 
 
-def _read_shape(node: Node, fields: dict[str, Node]) -> tuple[Shape, int]:
+def _read_shape(node: Node, fields: dict[str, Node]) -> Span:
     if "shape" in fields:
         if fields.keys() & {"m", "n", "k"}:
             raise node.error("give either `shape` or m, n and k, not both")
         return _read_shape(fields["shape"], {})
     if node.kind == "scalar":
         with located(node):
-            return parse_range(node.scalar)
+            return Span.parse(node.scalar)
     if node.kind == "mapping":
         fields = node.fields("a shape", _ENTRY_KEYS, required=("m", "n", "k"))
         m, n, k = fields["m"], fields["n"], fields["k"]
@@ -77,7 +68,7 @@ def _read_shape(node: Node, fields: dict[str, Node]) -> tuple[Shape, int]:
         with located(place):
             Shape(*alone)
     with located(node):
-        return _ordered(Shape(max_m, columns, depth), min_m)
+        return Span.checked(Shape(max_m, columns, depth), min_m)
 
 
 def _read_rows(node: Node) -> tuple[int, int]:
@@ -85,21 +76,13 @@ def _read_rows(node: Node) -> tuple[int, int]:
         if len(node.children) != 2:
             raise node.error("write a range of M as 1-16 or [1, 16]")
         return node.children[0].integer("m"), node.children[1].integer("m")
-    match = _RANGE.fullmatch(node.text("m"))
+    match = RANGE.fullmatch(node.text("m"))
     if match and re.fullmatch(r"[0-9]{1,12}", match[2]):
         return int(match[1]), int(match[2])
     return node.integer("m"), node.integer("m")
 
 
-def _ordered(shape: Shape, min_m: int) -> tuple[Shape, int]:
-    if not 1 <= min_m <= shape.m:
-        raise InputError(f"the range of M, {min_m}-{shape.m}, must run upwards from 1 or more")
-    return shape, min_m
-
-
 def _refuse_overlap(earlier: Listing, later: Listing) -> None:
-    a, b = earlier.shape, later.shape
-    if (a.n, a.k) == (b.n, b.k) and earlier.min_m <= b.m and later.min_m <= a.m:
-        first, second = label(a, earlier.min_m), label(b, later.min_m)
+    if (first := earlier.span).overlaps(second := later.span):
         clash = "is repeated (first" if first == second else f"overlaps {first} (listed"
         raise later.node.error(f"the shape {second} {clash} on line {earlier.node.line})")

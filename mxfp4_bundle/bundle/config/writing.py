@@ -10,10 +10,13 @@ from mxfp4_bundle.base.document import Node
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import read_bytes, read_text, require_writable, write_atomically
 from mxfp4_bundle.bundle.config.reading import MAX_CONFIG_BYTES, parse_config, read_fields
-from mxfp4_bundle.bundle.config.shapes import read_listings
+from mxfp4_bundle.bundle.config.shapes import Listing, read_listings
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.bundle.variants.variant import spell
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+
+
+_CHOICE_KEYS = ("variant", "params")
 
 
 class _Edit(NamedTuple):
@@ -22,30 +25,41 @@ class _Edit(NamedTuple):
     text: str
 
 
-def write_choices(path: Path, choices: Mapping[Shape, Choice]) -> None:
-    """Set each shape's variant and parameters, listing new shapes last. Creates a missing file."""
+Choices = Mapping[Span, Choice | None]  # with None, the tool chooses at each build
+
+
+def write_choices(path: Path, choices: Choices) -> None:
+    """Set each span's variant and parameters, listing new ones last. Creates a missing file.
+
+    A listed range that reaches beyond one of these keeps its other parts.
+    """
     if choices:
         write_atomically(path, _with_choices(path, choices))
 
 
-def check_writable(path: Path, choices: Mapping[Shape, Choice]) -> None:
+def check_writable(path: Path, choices: Choices) -> None:
     """Fails now if writing choices for these shapes would."""
     require_writable(path)
     _with_choices(path, choices)
 
 
-def _with_choices(path: Path, choices: Mapping[Shape, Choice]) -> str:
+def _with_choices(path: Path, choices: Choices) -> str:
     if path.exists():
         text, saved = read_text(path, MAX_CONFIG_BYTES), read_bytes(path, MAX_CONFIG_BYTES)
     else:
         text, saved = "shapes: []\n", b""
     shapes = read_fields(text, path)["shapes"]
-    listed = {(item.shape, item.min_m): item.node for item in read_listings(shapes)}
-    wanted = {(shape, choice.min_m): choice for shape, choice in choices.items()}
-    edits = [e for key in listed if key in wanted for e in _set(text, listed[key], wanted[key])]
+    edits: list[_Edit] = []
+    unplaced = dict(choices)
+    for item in read_listings(shapes):
+        own = {span: unplaced.pop(span) for span in list(unplaced) if span.overlaps(item.span)}
+        if list(own) == [item.span] and (choice := own[item.span]):
+            edits += _set(text, item.node, choice)
+        elif any(span.overlaps(item.span) for span in choices):
+            edits += _cut(text, shapes, item, own, choices)
     edits += list(_expanded_aliases(text, shapes, edits))
     # From the end of the file backwards, so that earlier positions hold.
-    text = _append(text, shapes, [_mapping(wanted[key]) for key in wanted if key not in listed])
+    text = _append(text, shapes, [_mapping(*pair) for pair in unplaced.items()])
     for start, end, new in reversed(sorted(edits, key=lambda edit: edit[:2])):
         text = text[:start] + new + text[end:]
     saved_text = text.replace("\n", "\r\n") if b"\r\n" in saved else text
@@ -68,14 +82,45 @@ def _in_braces(values: Mapping[str, str]) -> str:
     return "{" + ", ".join(f"{key}: {value}" for key, value in values.items()) + "}"
 
 
-def _mapping(choice: Choice) -> str:
-    fields = dict(zip("mnk", choice.label.split("x"), strict=True), variant=choice.variant.name)
-    return _in_braces(fields | ({"params": _in_braces(_params(choice))} if choice.params else {}))
+def _mapping(span: Span, choice: Choice | None, kept: Mapping[str, str] = {}) -> str:
+    fields = dict(zip("mnk", str(span).split("x"), strict=True)) | dict(kept)
+    if choice:
+        fields["variant"] = choice.variant.name
+        fields |= {"params": _in_braces(_params(choice))} if choice.params else {}
+    return _in_braces(fields)
+
+
+def _cut(text: str, shapes: Node, item: Listing, own: Choices, every: Choices) -> Iterator[_Edit]:
+    """Lists `own` in an item's place, among what is left of the item."""
+    left = [item.span]
+    for span in every:
+        left = [rest for part in left for rest in part.without(span)]
+    kept = {key: _spelled(node) for key, node in item.fields.items() if key in _CHOICE_KEYS}
+    pieces = {span: _mapping(span, None, kept) for span in left}
+    pieces |= {span: _mapping(span, choice) for span, choice in own.items()}
+    if not pieces:
+        raise item.node.error(f"{item.span} lies inside a range to be written; remove it first")
+    first, *others = (pieces[span] for span in sorted(pieces))
+    if _is_bracketed(shapes):
+        yield from _replace(text, item.node, ", ".join([first, *others]))
+    else:
+        yield from _replace(text, item.node, first)
+        yield _insertion(text, shapes, item.node, others)
+
+
+def _is_bracketed(shapes: Node) -> bool:
+    return not shapes.children or shapes.end > shapes.children[-1].end
+
+
+def _insertion(text: str, shapes: Node, after: Node, mappings: list[str]) -> _Edit:
+    dashes = re.findall(r"^ *-(?=\s)", text[: shapes.children[0].start], re.MULTILINE)
+    at = (text + "\n").index("\n", after.end)
+    return _Edit(at, at, "".join(f"\n{dashes[-1]} {mapping}" for mapping in mappings))
 
 
 def _set(text: str, entry: Node, choice: Choice) -> Iterator[_Edit]:
     if entry.kind != "mapping":
-        yield from _replace(text, entry, _mapping(choice))
+        yield from _replace(text, entry, _mapping(choice.span, choice))
         return
     values, params = {"variant": choice.variant.name}, _own(entry).get("params")
     if params and params.kind == "mapping" and _is_block(params) and not params.anchored:
@@ -162,9 +207,8 @@ def _append(text: str, shapes: Node, mappings: list[str]) -> str:
     if empty := re.search(r"^(shapes:) *\[ *\](.*)", text, re.MULTILINE | re.IGNORECASE):
         items = "".join(f"\n  - {mapping}" for mapping in mappings)
         return text[: empty.start()] + empty[1] + empty[2] + items + text[empty.end() :]
-    if not shapes.children or shapes.end > shapes.children[-1].end:  # in brackets
+    if _is_bracketed(shapes):
         at = shapes.children[-1].end if shapes.children else shapes.end - 1
         return text[:at] + ", " * bool(shapes.children) + ", ".join(mappings) + text[at:]
-    dashes = re.findall(r"^ *-(?=\s)", text[: shapes.children[0].start], re.MULTILINE)
-    at = (text + "\n").index("\n", shapes.end)
-    return text[:at] + "".join(f"\n{dashes[-1]} {mapping}" for mapping in mappings) + text[at:]
+    at, _, items = _insertion(text, shapes, shapes, mappings)
+    return text[:at] + items + text[at:]

@@ -6,7 +6,7 @@ from pathlib import Path
 from mxfp4_bundle.base.document import Node, parse_document, parse_literal
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project, read_text
-from mxfp4_bundle.bundle.variants.templating import Expression, Templates
+from mxfp4_bundle.bundle.variants.templating import HELPERS, Expression, Templates
 from mxfp4_bundle.bundle.variants.variant import GENERIC, Condition, Param, Value, Variant
 
 MAX_VARIANT_BYTES = 65_536
@@ -15,33 +15,30 @@ KINDS = ("hip", "triton", "aiter", "flydsl")
 
 _KEYS = (
     *("summary", "kind", "sources", "row_ranges", "params", "derived", "conditions"),
-    *("workspace", "counters", "preference", "estimate", "flags", "epilogue"),
+    *("workspace", "counters", "preference", "estimate", "flags", "epilogue", "based_on"),
 )
-_RESERVED = {
-    "m",
-    "n",
-    "k",
-    "min_m",
-    "dims",
-    "true",
-    "false",
-    "none",
-    "ceil_div",
-    "round_up",
-    "min",
-    "max",
-}
+_RESERVED = {"m", "n", "k", "min_m", "dims", "true", "false", "none", *HELPERS}
 _FRONT_MATTER = re.compile(r"\s*\{#---[ \t]*\n(.*?)^[ \t]*---#\}", re.DOTALL | re.MULTILINE)
 
 
-def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
+def _front_matter(path: Path) -> tuple[Node, dict[str, Node]]:
     text = read_text(path, MAX_VARIANT_BYTES)
     match = _FRONT_MATTER.match(text)
     if match is None:
         cause = "a variant starts with YAML between a line `{#---` and a line `---#}`"
         raise InputError(f"{path}:1: {cause}")
     root = parse_document(match[1], str(path), text.count("\n", 0, match.start(1)) + 1)
-    fields = root.fields("the front matter", _KEYS, required=["summary"])
+    return root, root.fields("the front matter", _KEYS, required=["summary"])
+
+
+def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
+    root, fields = _front_matter(path)
+    if base := fields.get("based_on"):
+        name = base.text("based_on")
+        found = re.fullmatch(r"[\w-]+", name) and project.find(f"templates/variants/{name}.j2")
+        if not found or "based_on" in (inherited := _front_matter(found)[1]):
+            raise base.error(f"{name[:60]!r} must be a variant that is based on no other")
+        fields = inherited | fields
 
     def expression(key: str) -> Expression | None:
         return _expression(fields[key], key) if key in fields else None
@@ -73,7 +70,7 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
         counters=expression("counters"),
         preference=expression("preference"),
         estimate=expression("estimate"),
-        flags=tuple(map(_flag, items("flags"))),
+        flags=tuple(_expression(node, "a flag") for node in items("flags")),
         has_epilogue="epilogue" in fields and fields["epilogue"].boolean("epilogue"),
         project=project,
         templates=templates,
@@ -92,13 +89,6 @@ def _claim(key: Node, taken: set[str]) -> str:
 
 def _expression(node: Node, what: str) -> Expression:
     return Expression(node.text(what), node.where)
-
-
-def _flag(node: Node) -> str:
-    """torch hands its flags to a shell."""
-    if not re.fullmatch(r"-[\w=+.,:/ -]{1,200}", flag := node.text("a flag")):
-        raise node.error(f"a flag starts with `-`, and holds no shell syntax: {flag[:60]!r}")
-    return flag
 
 
 def _condition(node: Node) -> Condition:

@@ -9,6 +9,7 @@ from typing import Any
 from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants.templating import ArithmeticFault, Expression, Line, Templates
 from mxfp4_bundle.problems.mxfp4.shape import MAX_TENSOR_BYTES, Shape
 
@@ -24,11 +25,6 @@ COUNTER_BYTES = 4
 def spell(value: Value) -> str:
     """A parameter's value as shapes.yaml writes it."""
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def label(shape: Shape, min_m: int) -> str:
-    """`4x2880x512`, or `1-16x2880x512` for a range of M."""
-    return str(shape) if min_m == shape.m else f"{min_m}-{shape}"
 
 
 @dataclass(frozen=True)
@@ -97,8 +93,12 @@ class Choice:
         return f"{self.variant.name}({params})" if params else self.variant.name
 
     @property
+    def span(self) -> Span:
+        return Span(self.shape, self.min_m)
+
+    @property
     def label(self) -> str:
-        return label(self.shape, self.min_m)
+        return str(self.span)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -116,9 +116,10 @@ class Choice:
     def counters(self) -> int:
         return _count(self.variant.counters, self.values)
 
-    @property
-    def estimated_us(self) -> float | None:
-        return self.variant.estimate and self.variant.estimate.over([self.values])[0]
+    def estimated_us(self, m: int) -> float:
+        """By the variant's own quick estimate; infinite if it has none."""
+        estimate = self.variant.estimate
+        return estimate.over([self.values | {"m": m}])[0] if estimate else math.inf
 
     @property
     def preference(self) -> float:
@@ -146,8 +147,8 @@ class Variant:
     counters: Expression | None
     preference: Expression | None
     estimate: Expression | None  # of its time, from the shape and the parameters alone
-    flags: tuple[str, ...]  # for the HIP compiler
-    has_epilogue: bool  # it adds a library's bias, and can store fp16
+    flags: tuple[Expression, ...]  # for the HIP compiler
+    has_epilogue: bool  # it takes a library's `out` and bias, and reads no scale past row N
     project: Project
     templates: Templates
 
@@ -280,8 +281,8 @@ class Variant:
 
 
 def _shape_values(shape: Shape, min_m: int) -> dict[str, Any]:
-    flag = "" if min_m == shape.m else ", true"
-    dims = f"mxfp4::Dims<{shape.m}, {shape.n}, {shape.k}{flag}>"
+    flag = "" if min_m == shape.m else ", /*RuntimeRows=*/true"
+    dims = f"mxfp4::Dims</*M=*/{shape.m}, /*N=*/{shape.n}, /*K=*/{shape.k}{flag}>"
     return {"m": shape.m, "n": shape.n, "k": shape.k, "min_m": min_m, "dims": dims}
 
 

@@ -424,14 +424,6 @@ def compiler_crashes(a, b, scales):
 
 
 @behaviour
-def captures_a_graph(a, b, scales):
-    try:
-        torch.cuda.CUDAGraph()
-    except Exception:
-        return gemm(a, b, scales)
-
-
-@behaviour
 def needs_rocm(a, b, scales):
     ctypes.CDLL("librocblas.so.5")
 

@@ -298,8 +298,8 @@ void decode(const VectorOp& op, Syntax& text, Instruction& in) {
     if (op.form & kMixed && type == Type::kF16) source.field = {u8(16 * bits(in.op_sel, i, 1)), 16};
   }
   if (in.has(kPartialWrite) && in.op_sel >> 2 == 0) {
-    const bool writes_byte = in.mnemonic.find("fp4_") != std::string::npos ||
-                             in.mnemonic.find("_sr_") != std::string::npos;
+    const bool writes_byte = text.mnemonic().find("fp4_") != std::string::npos ||
+                             text.mnemonic().find("_sr_") != std::string::npos;
     in.traits ^= kPartialWrite | (writes_byte ? kLowByteWrite : 0);
   }
 
