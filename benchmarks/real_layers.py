@@ -19,7 +19,7 @@ from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.profile import CaseProfile, profile
-from mxfp4_bundle.serving.baseline import measured_us
+from mxfp4_bundle.serving.baseline import STOCK_PATH, measured_us
 
 BATCHES = (1, 16, 64, 256, 1024, 8192)
 LAYERS = {
@@ -30,7 +30,7 @@ LAYERS = {
     "Qwen3-32B, TP 8": "1280x5120 5120x1024 6400x5120 5120x3200",
     "DeepSeek-R1, TP 8": "2112x7168 3072x1536 4096x512 7168x2048 4608x7168 7168x2304",
 }
-AMDS_PATHS = Path(__file__).with_name("amds_paths")
+FUSED_TRITON = Path(__file__).with_name("aiters_fused_triton.py")
 
 
 def estimates(
@@ -64,8 +64,8 @@ def main() -> None:
         ours = estimates(file, shapes)
     small = [shape for shape in shapes if shape.m <= 64]
     paths = [
-        estimates(AMDS_PATHS / name, each if options.amds_paths else [], checkout)
-        for name, each in (("assembly.py", shapes), ("fused_triton.py", small))
+        estimates(path, each if options.amds_paths else [], checkout)
+        for path, each in ((STOCK_PATH, shapes), (FUSED_TRITON, small))
     ]
     measured = measured_us(aiter_kernels.tuned_tables(checkout)[0])
 

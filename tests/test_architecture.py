@@ -14,7 +14,8 @@ LAYERS = [
     {"fake_rocm", "timing"},
     {"backends"},
     {"doctor", "profile", "program", "verify"},
-    {"bench", "calibrate", "serving", "tune", "report"},
+    {"bench", "calibrate", "serving", "tune"},
+    {"report"},
     {"cli", "pytest_plugin", "__init__", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

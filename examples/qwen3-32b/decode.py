@@ -1,14 +1,14 @@
-"""Runs Qwen3-32B's MLP, with random weights, through the library. It needs an MI355X.
+"""Runs one GPU's part of Qwen3-32B's MLP, with random weights, through the library.
 
-mxfp4-bundle build --target library && python decode.py
+After `mxfp4-bundle build`, run it with `python` on an MI355X, or with `mxfp4-bundle run` anywhere.
 """
 
 import torch
-from dist.mxfp4_mm import mxfp4_mm
+from dist.mxfp4_mm import mxfp4_mm, prepare_weight
 
-from mxfp4_bundle.mxfp4 import quantize, shuffle_scales, shuffle_weight
+from mxfp4_bundle import quantize
 
-HIDDEN, INTERMEDIATE = 5120, 25600
+HIDDEN, INTERMEDIATE = 5120, 25600 // 8
 
 
 class Mxfp4Linear(torch.nn.Module):
@@ -16,9 +16,9 @@ class Mxfp4Linear(torch.nn.Module):
 
     def __init__(self, weight: torch.Tensor) -> None:
         super().__init__()
-        packed, scales = quantize(weight)
-        self.register_buffer("weight", shuffle_weight(packed))
-        self.register_buffer("scales", shuffle_scales(scales))
+        shuffled, scales = prepare_weight(*quantize(weight))
+        self.register_buffer("weight", shuffled)
+        self.register_buffer("scales", scales)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return mxfp4_mm(x, self.weight, self.scales)

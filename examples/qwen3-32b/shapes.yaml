@@ -1,17 +1,10 @@
-# The linear layers of one Qwen3-32B decoder block on one GPU, for decoding.
-# The model has hidden size 5120, 64 query heads and 8 key-value heads of 128, and an MLP of 25600.
-# M is the number of sequences in the batch, N a layer's outputs and K its inputs.
+# The MXFP4 linear layers of Qwen3ForCausalLM on one GPU, at TP 8.
+# Left out: the embedding and lm_head.
+# `calls` is how often a step of the model runs the layer.
+target: library
 shapes:
-  # q, k and v as one layer: (64 + 8 + 8) * 128 outputs
-  - {m: 1-16, n: 10240, k: 5120}
-  - {m: 17-64, n: 10240, k: 5120}
-  # o: 64 * 128 inputs
-  - {m: 1-16, n: 5120, k: 8192}
-  - {m: 17-64, n: 5120, k: 8192}
-  # gate and up as one layer: 2 * 25600 outputs
-  - {m: 1-16, n: 51200, k: 5120}
-  - {m: 17-64, n: 51200, k: 5120}
-  # down
-  - {m: 1-16, n: 5120, k: 25600}
-  - {m: 17-64, n: 5120, k: 25600, variant: m16_split_k, params: {split_k: 8, columns: 128, waves: 1}}
-fallback: generic  # larger batches and prefill still work; list them to make them fast
+  - {m: 1-8192, n: 1280, k: 5120, calls: 64}  # qkv_proj
+  - {m: 1-8192, n: 5120, k: 1024, calls: 64}  # o_proj
+  - {m: 1-8192, n: 6400, k: 5120, calls: 64}  # gate_up_proj
+  - {m: 1-8192, n: 5120, k: 3200, calls: 64}  # down_proj
+fallback: generic

@@ -7,9 +7,10 @@ import traceback
 import types
 from pathlib import Path
 
+from mxfp4_bundle.base import places
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.places import count_as_users, is_users, short_name, users_lines
+from mxfp4_bundle.base.places import count_as_users, is_users, users_lines
 from mxfp4_bundle.base.shortage import shortage_behind
 from mxfp4_bundle.fake_rocm import flydsl
 
@@ -38,7 +39,7 @@ def explain(error: BaseException) -> Finding:
     lines = users_lines(traceback.walk_tb(error.__traceback__))
     if isinstance(error, SyntaxError) and is_users(error.filename or "<>") and error.lineno:
         lines.append((str(error.filename), error.lineno))
-    where = f"{short_name(lines[-1][0])}:{lines[-1][1]}" if lines else ""
+    where = places.where(*lines[-1]) if lines else ""
     if shortage := shortage_behind(error):
         return Finding("unsupported", shortage, where=where)
     message = f"{type(error).__name__}: {error}"[:6000]

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
 
+from mxfp4_bundle.base.origins import origins_in
+
 _PACKAGE = str(Path(__file__).parents[1])
 _LIBRARIES = {_PACKAGE, sysconfig.get_path("stdlib")}
 _USERS: set[str] = set()
@@ -38,6 +40,15 @@ def short_name(file: str) -> str:
     return path if is_users(file) and not path.startswith("..") else os.path.basename(file)
 
 
+def place_of(file: str, line: int) -> tuple[str, int]:
+    """Where its author wrote a line of Python."""
+    return origins_in(file).get(line) or (short_name(file), line)
+
+
+def where(file: str, line: int) -> str:
+    return "{}:{}".format(*place_of(file, line))
+
+
 def users_lines(frames: Iterable[tuple[FrameType, int]] | None = None) -> list[tuple[str, int]]:
     """The file and line of each of the user's frames; by default on the stack, innermost first."""
     lines = (
@@ -50,4 +61,4 @@ def running_line() -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
-    return f"{short_name(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+    return where(frame.f_code.co_filename, frame.f_lineno) if frame else ""

@@ -20,6 +20,7 @@ class KernelIdentity:
     variant: str
     params: dict[str, Value] = field(hash=False)
     id: str
+    calls: int = field(default=1, compare=False)  # in a step of the model
 
 
 def digest(*parts: object) -> str:
@@ -34,9 +35,9 @@ def kernel_id(choice: Choice) -> str:
     return digest(choice.label, body, plan.flags, files, choice.workspace_bytes, choice.counters)
 
 
-def identity_comment(choice: Choice) -> str:
+def identity_comment(choice: Choice, calls: int = 0) -> str:
     fields = {"variant": choice.variant.name, "params": choice.params, "id": kernel_id(choice)}
-    return f"# kernel {choice.label} {json.dumps(fields)}"
+    return f"# kernel {choice.label} {json.dumps(fields | ({'calls': calls} if calls else {}))}"
 
 
 def kernels_in(text: str) -> dict[Shape, KernelIdentity]:
@@ -48,8 +49,8 @@ def kernels_in(text: str) -> dict[Shape, KernelIdentity]:
     }
 
 
-def spans_in(text: str) -> list[Span]:
-    return [span for span, _ in _declarations(text)]
+def spans_in(text: str) -> dict[Span, KernelIdentity]:
+    return dict(_declarations(text))
 
 
 def shapes_in(text: str) -> list[Shape]:
@@ -66,4 +67,5 @@ def _declarations(text: str) -> Iterator[tuple[Span, KernelIdentity]]:
             continue  # someone else's comment that happens to start alike
         match fields:
             case {"variant": str(variant), "params": dict(params), "id": str(identifier)}:
-                yield span, KernelIdentity(variant, params, identifier)
+                calls = fields["calls"] if type(fields.get("calls")) is int else 1
+                yield span, KernelIdentity(variant, params, identifier, calls)

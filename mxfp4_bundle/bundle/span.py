@@ -1,6 +1,7 @@
 """One N and K with a range of M, which is what a kernel serves."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mxfp4_bundle.base.errors import InputError
@@ -54,3 +55,11 @@ class Span(NamedTuple):
         """Where to judge it: at both ends, and at 16, 64, 256 and so on between them."""
         inner = (4**power for power in range(2, 11) if self.min_m < 4**power < self.shape.m)
         return [self.at(m) for m in sorted({self.min_m, *inner, self.shape.m})]
+
+
+def outside(span: Span, others: Iterable[Span]) -> list[Span]:
+    """The parts of a span that none of the others has."""
+    parts = [span]
+    for other in others:
+        parts = [rest for part in parts for rest in part.without(other)]
+    return parts

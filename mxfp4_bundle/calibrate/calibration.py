@@ -38,7 +38,7 @@ def thinned(rows: Sequence[Any]) -> list[Any]:
 
 def fit(samples: list[Sample], start: Parameters) -> Parameters:
     """The timers that no sample was taken with keep their values in `start`."""
-    names = FITTED_TO_KERNELS
+    names: tuple[str, ...] = FITTED_TO_KERNELS
     if any(sample.timer != "kernel" for sample in samples):
         names += FITTED_TO_SUBMISSIONS
     if len(samples) < 2 * len(names):

@@ -30,12 +30,13 @@ def calibrate(
 
     def ratio_of(row: amd_table.Row) -> float | None:
         sample = sample_of(row)
-        return sample and sample.ratio(model)
+        return sample.ratio(model) if sample else None
 
     found = zip(rows, in_parallel(ratio_of, rows, "scoring"), strict=True)
     if not (ratios := [(row, ratio) for row, ratio in found if ratio]):
         raise UnjudgedError("none of the rows' kernels could be run")
-    result = summarize(ratio for _, ratio in ratios) | {"not_run": len(rows) - len(ratios)}
+    result = summarize(ratio for _, ratio in ratios)
+    result["not_run"] = len(rows) - len(ratios)
     result["small_m"] = summarize(ratio for row, ratio in ratios if row.m <= SMALL_M)
     if tested:
         blind = [(row, ratio) for row, ratio in ratios if (row.k, row.n) in tested]

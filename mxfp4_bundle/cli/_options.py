@@ -43,9 +43,17 @@ def _promise_json(ctx: click.Context, param: click.Parameter, is_given: bool) ->
     return is_given
 
 
+def _built_file() -> Path:
+    from mxfp4_bundle.cli._project import projects_setting
+
+    return DEFAULT_OUTPUTS.get(
+        projects_setting("target", "").lower(), DEFAULT_OUTPUTS["leaderboard"]
+    )
+
+
 SHAPE = _ShapeType()
 
-submission_argument = click.argument("file", type=FILE, default=DEFAULT_OUTPUTS["leaderboard"])
+submission_argument = click.argument("file", type=FILE, default=_built_file)
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_promise_json, help="Print one JSON object."
 )

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.files import MAX_SOURCE_BYTES, read_bytes, read_text
-from mxfp4_bundle.bundle import render, shapes_in
+from mxfp4_bundle.bundle import KernelIdentity, render, shapes_in, spans_in
 from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.bundle.config.reading import MAX_CONFIG_BYTES, read_fields
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.cli._options import DEFAULT_OUTPUTS, warn
 from mxfp4_bundle.problems.mxfp4.shape import (
     BENCHMARK_SEEDS,
@@ -45,12 +46,16 @@ def scored_shapes(file: Path) -> list[Shape]:
 
 
 def projects_board() -> str:
+    return projects_setting("leaderboard", BOARD)
+
+
+def projects_setting(key: str, default: str) -> str:
     """A broken shapes.yaml is reported where it matters."""
     try:
         path = Path("shapes.yaml")
-        return read_fields(read_text(path, MAX_CONFIG_BYTES), path)["leaderboard"].scalar
+        return read_fields(read_text(path, MAX_CONFIG_BYTES), path)[key].scalar
     except (BundleError, KeyError):
-        return BOARD
+        return default
 
 
 def staleness(file: Path) -> str | None:
@@ -70,6 +75,10 @@ def staleness(file: Path) -> str | None:
 def warn_if_stale(file: Path) -> None:
     if message := staleness(file):
         warn(message)
+
+
+def declared_spans(file: Path) -> dict[Span, KernelIdentity]:
+    return spans_in(_text(file))
 
 
 def is_library(file: Path) -> bool:

@@ -21,16 +21,16 @@ from mxfp4_bundle.cli._options import DEFAULT_OUTPUTS, FILE, shapes_file_option
 @click.option(
     "--target",
     type=click.Choice(list(TARGETS)),
-    default="leaderboard",
-    show_default=True,
-    help="A submission, or an importable file with a torch custom op.",
+    help="A submission, or an importable file with a torch custom op.  "
+    "[default: the `target` in shapes.yaml, else leaderboard]",
 )
-def build(shapes_file: Path | None, output: Path | None, check: bool, target: str) -> None:
+def build(shapes_file: Path | None, output: Path | None, check: bool, target: str | None) -> None:
     """Render the kernels that shapes.yaml names into one Python file."""
-    output = output or DEFAULT_OUTPUTS[target]
     if output == Path("-"):
         raise InputError("-o names a file, and `-` does not stand for standard output")
     config = load_config(shapes_file)
+    target = target or config.target
+    output = output or DEFAULT_OUTPUTS[target]
     project = config.catalog.project
     inputs = [root / name for root in project.roots for name in ("kernels", "templates")]
     if any(output.resolve().is_relative_to(p.resolve()) for p in [config.path, *inputs] if p):

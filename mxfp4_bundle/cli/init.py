@@ -6,6 +6,10 @@ import click
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import DATA_DIR, read_text, write_atomically
+from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION
+from mxfp4_bundle.serving.checkpoint import Checkpoint
+from mxfp4_bundle.serving.layers import model_of
+from mxfp4_bundle.serving.project import PREFILL_ROWS, shapes_yaml
 
 _STARTER = DATA_DIR / "templates" / "starter"
 _FILES = ("shapes.yaml", "templates/variants/my_kernel.j2", "kernels/my_kernel.hip")
@@ -15,12 +19,51 @@ _FILES = ("shapes.yaml", "templates/variants/my_kernel.j2", "kernels/my_kernel.h
 @click.argument(
     "folder", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=Path()
 )
-def init(folder: Path) -> None:
-    """Start a project in DIR with a small working kernel of your own."""
-    if existing := [str(folder / name) for name in _FILES if os.path.lexists(folder / name)]:
+@click.option(
+    "--model",
+    type=click.Path(path_type=Path),
+    metavar="CONFIG.json",
+    help="Start a library for this model's linear layers. A checkpoint's folder will do.",
+)
+@click.option(
+    "--tp", type=click.IntRange(1, 4096), help="GPUs that share each layer.  [default: 1]"
+)
+@click.option(
+    "--max-batch",
+    type=click.IntRange(1, MAX_DIMENSION),
+    help=f"The most tokens in one step.  [default: {PREFILL_ROWS}]",
+)
+def init(folder: Path, model: Path | None, tp: int | None, max_batch: int | None) -> None:
+    """Start a project in DIR, with a small working kernel of your own or with a model's layers."""
+    if model:
+        files, notes = _for_model(model, tp or 1, max_batch or PREFILL_ROWS)
+    elif tp or max_batch:
+        raise click.UsageError("--tp and --max-batch need --model")
+    else:
+        files, notes = {name: read_text(_STARTER / Path(name).name) for name in _FILES}, []
+    if existing := [str(folder / name) for name in files if os.path.lexists(folder / name)]:
         raise InputError(f"nothing was written, as it would replace {', '.join(existing)}")
-    for name in _FILES:
-        write_atomically(folder / name, read_text(_STARTER / Path(name).name))
+    for name, text in files.items():
+        write_atomically(folder / name, text)
         click.echo(f"wrote {folder / name}")
+    for note in notes:
+        click.echo(note)
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-    click.echo(f"next: {enter}mxfp4-bundle build && mxfp4-bundle verify")
+    click.echo(f"next: {enter}mxfp4-bundle build" + " && mxfp4-bundle verify" * (not model))
+
+
+def _for_model(path: Path, tp: int, max_batch: int) -> tuple[dict[str, str], list[str]]:
+    checkpoint = Checkpoint.read(path)
+    model = model_of(checkpoint, tp)
+    notes = [
+        *(
+            f"  {each.name}: {each.n}x{each.k}, in {count} blocks"
+            for each, count in model.layers.items()
+        ),
+        *(f"left out: {each}" for each in model.left_out),
+    ]
+    if not checkpoint.quantization:
+        notes.append(
+            "note: the config has no quantization_config, so every layer was taken as MXFP4"
+        )
+    return {"shapes.yaml": shapes_yaml(checkpoint, model, tp, max_batch)}, notes

@@ -1,13 +1,14 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mxfp4_bundle.base.files import readable_file, write_atomically
 from mxfp4_bundle.base.findings import EXIT_STATUS, worst
 from mxfp4_bundle.cli._options import FILE, json_option, print_json, submission_argument
-from mxfp4_bundle.cli._project import warn_if_stale
+from mxfp4_bundle.cli._project import declared_spans, is_library, warn_if_stale
 from mxfp4_bundle.cli._running import Selection, problem_options, settings_options
+from mxfp4_bundle.problems.mxfp4.problem import Gemm
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -17,16 +18,17 @@ if TYPE_CHECKING:
 @click.command()
 @submission_argument
 @problem_options
-@click.option("--against", type=FILE, help="A second file, to compare with.")
+@click.option(
+    "--against", type=FILE, help="A second file to compare with, or `aiter` for AMD's stock path."
+)
 @click.option(
     "--html", type=FILE, help="Also write one offline page, with a roofline and timelines."
 )
 @click.option(
     "--timer",
     type=click.Choice(["ranked", "benchmark", "kernel"]),
-    default="ranked",
-    show_default=True,
-    help="One of the leaderboard's two modes, or the timer of AMD's tables.",
+    help="One of the leaderboard's two modes, or the timer of AMD's tables.  "
+    "[default: ranked, or kernel against aiter]",
 )
 @settings_options
 @json_option
@@ -35,7 +37,7 @@ def profile(
     selection: Selection,
     against: Path | None,
     html: Path | None,
-    timer: "Timer",
+    timer: "Timer | None",
     settings: "Settings",
     as_json: bool,
 ) -> None:
@@ -45,25 +47,41 @@ def profile(
     such file, the leaderboard's six benchmarks.
     """
     from mxfp4_bundle.profile import profile_cases
+    from mxfp4_bundle.report.comparisons import print_comparison
     from mxfp4_bundle.report.console import console, showing_progress
-    from mxfp4_bundle.report.profiles import print_profile
+    from mxfp4_bundle.report.profiles import print_findings, print_profile
+    from mxfp4_bundle.serving.comparison import batch_sizes, compare
 
-    files = [file, against] if against else [file]
+    is_against_aiter = against == Path("aiter") and not Path("aiter").is_file()
+    if is_against_aiter and (
+        timer not in (None, "kernel") or not isinstance(selection.problem, Gemm)
+    ):
+        raise click.UsageError("--against aiter is for the MXFP4 GEMM, under --timer kernel")
+    files = [file, against] if against and not is_against_aiter else [file]
     paths = [readable_file(name) for name in files]
     if html and html.resolve() in paths:
         raise click.BadParameter("that is the file to profile", param_hint="--html")
-    cases = selection.benchmarks(paths[0])
+    cases, kernels = selection.benchmarks(paths[0]), declared_spans(paths[0])
+    if is_against_aiter and is_library(paths[0]) and not selection.named:
+        cases = selection.problem.cases(batch_sizes(kernels))
+    timer = timer or ("kernel" if is_against_aiter else "ranked")
     with showing_progress("profiling"):
         ours, *others = profiles = [
             profile_cases(name, selection.problem, cases, settings, timer) for name in files
         ]
+        comparison = compare(ours, kernels, settings) if is_against_aiter else None
+    other = next(iter(others), None)
     if html:
         from mxfp4_bundle.report.page import render_page
 
-        write_atomically(html, render_page(ours, *others))
+        write_atomically(html, render_page(ours, other, comparison))
     if as_json:
-        print_json(ours.to_json() | ({"against": others[0].to_json()} if others else {}))
+        extras: dict[str, Any] = {"against": other, "aiter": comparison}
+        print_json(ours.to_json() | {key: each.to_json() for key, each in extras.items() if each})
+    elif comparison:
+        print_findings(console(), ours)
+        print_comparison(console(), comparison)
     else:
-        print_profile(console(), ours, *others)
+        print_profile(console(), ours, other)
     warn_if_stale(file)
     raise SystemExit(EXIT_STATUS[worst(result.status for result in profiles)])

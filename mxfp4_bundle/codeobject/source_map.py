@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mxfp4_bundle.base.places import place_of
+
 SYSTEM_PREFIX = "/<system>"  # the compiler is told to call every system header's folder this
 
 SOURCE_NAME = "main.hip"  # of the source that is kept beside a code object that was compiled here
@@ -25,6 +27,11 @@ class Frame(NamedTuple):
 _Span = tuple[int, int, Frame]  # start and end
 SourceNames = Callable[[Frame], Frame]
 """Renames a line of the compiled file to where its author wrote it."""
+
+
+def as_written(frame: Frame) -> Frame:
+    """For a kernel that is written in Python."""
+    return Frame(*place_of(frame.file, frame.line), frame.text)
 
 
 class SourceMap:

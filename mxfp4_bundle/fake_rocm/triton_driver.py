@@ -12,8 +12,8 @@ from triton.backends.compiler import GPUTarget
 
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.hardware import ARCH
-from mxfp4_bundle.base.places import short_name
 from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.codeobject.source_map import as_written
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.torch_gpu.memory import GPU
 from mxfp4_bundle.toolchain.binaries import load_binary
@@ -41,7 +41,7 @@ class Driver:
 
     def _load(self, binary: bytes) -> CodeObject:
         code = load_binary(binary, self.assembly.get(binary))
-        code.source_names = lambda frame: frame._replace(file=short_name(frame.file))
+        code.source_names = as_written
         return code
 
     def launcher_cls(self, source: Any, metadata: Any) -> "Launcher":

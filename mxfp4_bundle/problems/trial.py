@@ -51,7 +51,7 @@ class Trial(ABC):
         """`skip` marks the elements of a lone tensor that need no further report."""
 
     def explain(self, output: Any) -> str | None:
-        """A mistake that would give exactly this wrong output, if one is known."""
+        """A mistake that would give exactly this wrong output, or else its pattern."""
         return None
 
     @abstractmethod

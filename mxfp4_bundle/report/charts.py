@@ -47,7 +47,7 @@ def bar_axis(pairs: list[Pair]) -> TimeAxis:
 class Timeline:
     axis: TimeAxis
     waves: int
-    paths: dict[str, str]  # for each activity: x counts TIMELINE_STEPS, and y waves
+    paths: dict[tuple[str, str], str]  # by activity and line: x counts TIMELINE_STEPS, and y waves
 
 
 def timeline(launch: LaunchProfile) -> Timeline | None:
@@ -56,12 +56,12 @@ def timeline(launch: LaunchProfile) -> Timeline | None:
     rows = {wave: row for row, wave in enumerate(waves)}
     if not (segments := [segment for segment in launch.timeline if segment[0] in rows]):
         return None
-    axis = TimeAxis(max(end for *_, end in segments))
-    paths: dict[str, str] = defaultdict(str)
-    for wave, activity, *times in segments:
-        start, end = (round(TIMELINE_STEPS * us / axis.end) for us in times)
+    axis = TimeAxis(max(segment[3] for segment in segments))
+    paths: dict[tuple[str, str], str] = defaultdict(str)
+    for wave, activity, start_us, end_us, where in segments:
+        start, end = (round(TIMELINE_STEPS * us / axis.end) for us in (start_us, end_us))
         if end > start:
-            paths[activity] += f"M{start} {rows[wave]}h{end - start}"
+            paths[activity, where] += f"M{start} {rows[wave]}h{end - start}"
     return Timeline(axis, len(waves), paths)
 
 
@@ -82,6 +82,17 @@ class LogAxis:
     def ticks(self) -> list[Tick]:
         values = (10.0**power for power in range(self.low, int(self.high) + 1))
         return [Tick(self.at(value), f"{value:,g}") for value in values]
+
+
+class BatchChart:
+    """Time against M, both on logarithmic axes."""
+
+    width, height = 440, 240
+
+    def __init__(self, batches: list[int], times: list[float]) -> None:
+        self.x = LogAxis(0, math.log10(max(*batches, 2)), 56, self.width - 24)
+        low = math.floor(math.log10(min(times)))
+        self.y = LogAxis(low, max(low + 1, math.log10(max(times) * 1.3)), self.height - 40, 8)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from mxfp4_bundle.base import progress
 
-_PIPED_WIDTH = 160
+_PIPED_WIDTH = 100
 
 
 def console(stderr: bool = False) -> Console:

@@ -5,11 +5,15 @@ from pathlib import Path
 import jinja2
 
 from mxfp4_bundle.profile import Profile
-from mxfp4_bundle.report import charts, profiles
+from mxfp4_bundle.report import charts, comparisons, profiles
+from mxfp4_bundle.report.names import kernel_label
+from mxfp4_bundle.serving.comparison import Comparison
 from mxfp4_bundle.timing.replay import ACTIVITIES
 
 
-def render_page(ours: Profile, other: Profile | None = None) -> str:
+def render_page(
+    ours: Profile, other: Profile | None = None, comparison: Comparison | None = None
+) -> str:
     """Both profiles must be of the same shapes."""
     others = {case.shape: case for case in other.cases} if other else {}
     pairs = [(case, others.get(case.shape)) for case in ours.cases]
@@ -26,6 +30,9 @@ def render_page(ours: Profile, other: Profile | None = None) -> str:
         pairs=pairs,
         basis=ours.basis,
         activities=ACTIVITIES,
+        comparison=comparison,
+        kernel_label=kernel_label,
         charts=charts,
+        comparisons=comparisons,
         profiles=profiles,
     )

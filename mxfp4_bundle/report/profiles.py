@@ -12,7 +12,9 @@ from rich.text import Text
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
+from mxfp4_bundle.profile.results import InstructionCost, LineCost
 from mxfp4_bundle.report.console import table
+from mxfp4_bundle.report.names import kernel_label
 from mxfp4_bundle.report.verdicts import print_finding
 
 DISCLAIMER = "Nothing ran on a GPU, and the results were not checked."
@@ -111,17 +113,28 @@ def shared_findings(profile: Profile) -> dict[Finding, list[str]]:
     return shapes
 
 
+def print_findings(out: Console, profile: Profile) -> None:
+    for finding, shapes in shared_findings(profile).items():
+        print_finding(out, finding, [f"{', '.join(shapes)} of {profile.file}"])
+        out.print()
+
+
+def code_by_line(launch: LaunchProfile) -> list[tuple[LineCost, list[InstructionCost]]]:
+    code: dict[str, list[InstructionCost]] = {}
+    for instruction in launch.code:
+        code.setdefault(instruction.where, []).append(instruction)
+    return [(line, code.get(line.where, [])) for line in launch.lines]
+
+
 def print_profile(out: Console, ours: Profile, other: Profile | None = None) -> None:
     for case in ours.cases:
         if case.estimated_us:
-            _print_case(out, case)
+            _print_case(out, ours.file, case)
     if other:
         for note in dict.fromkeys(note for case in other.cases for note in case.notes):
             out.print(f"note on {other.file}: {note}\n")
     for profile in filter(None, (ours, other)):
-        for finding, shapes in shared_findings(profile).items():
-            print_finding(out, finding, [f"{', '.join(shapes)} of {profile.file}"])
-            out.print()
+        print_findings(out, profile)
     _print_summary(out, summarize(ours, other))
     out.print(f"{ours.file}; the other is {other.file}" if other else ours.file, soft_wrap=True)
     out.print(f"Times are {ours.basis}. {DISCLAIMER}")
@@ -146,14 +159,14 @@ def _print_summary(out: Console, summary: Summary) -> None:
         out.print(part(columns), "")
 
 
-def _print_case(out: Console, case: CaseProfile) -> None:
+def _print_case(out: Console, file: str, case: CaseProfile) -> None:
     out.print(
         f"{case.shape}: estimated {case.estimated_us:.2f} ± {case.likely_error_us:.2f} µs",
         style="bold",
     )
     out.print(Padding.indent(limit_in_words(case), 2))
     for launch in case.launches:
-        out.print(Padding.indent(Text(launch.kernel, "cyan"), 2))
+        out.print(Padding.indent(Text(kernel_label(file, case.shape, launch.kernel), "cyan"), 2))
         facts = Table.grid(
             Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2)
         )

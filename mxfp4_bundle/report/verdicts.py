@@ -8,6 +8,7 @@ from rich.text import Text
 
 from mxfp4_bundle.base.findings import Finding, Verdict
 from mxfp4_bundle.report.console import table
+from mxfp4_bundle.report.names import kernel_label, shortened
 from mxfp4_bundle.verify import Report
 
 STYLES = {
@@ -27,7 +28,11 @@ def print_report(out: Console, report: Report) -> None:
         cases.add_row(
             str(result.case.shape),
             Text(result.verdict, STYLES[result.verdict]),
-            "\n".join(launch.kernel for launch in result.launches) or "-",
+            "\n".join(
+                kernel_label(report.file, result.case.shape, each.kernel)
+                for each in result.launches
+            )
+            or "-",
             "\n".join(f"{launch.instructions:,}" for launch in result.launches) or "-",
         )
     out.print(cases)
@@ -91,7 +96,10 @@ def print_finding(out: Console, finding: Finding, shapes: list[str]) -> None:
     if finding.instruction:
         times = f", {finding.count:,} times" if finding.count > 1 else ""
         who = f"workgroup {finding.workgroup}, wave {finding.wave}, lane {finding.lane}{times}"
-        details += [("instruction", finding.instruction), ("first in", f"{finding.kernel}, {who}")]
+        details += [
+            ("instruction", finding.instruction),
+            ("first in", f"{shortened(finding.kernel or '')}, {who}"),
+        ]
     if finding.related:
         details.append(("the other", finding.related))
     if finding.in_vendor_code:

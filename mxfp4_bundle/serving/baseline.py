@@ -10,6 +10,8 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import read_text
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
+STOCK_PATH = Path(__file__).with_name("stock_path.py")
+
 _MAX_BYTES = 10_000_000
 # AMD's tables leave out quantizing A. It takes a launch, which moves 2.5 bytes for each element.
 _QUANTIZER_US, _QUANTIZER_BYTES_PER_US = 3.9, 5e6

@@ -12,7 +12,7 @@ from mxfp4_bundle.backends.settings import Settings, prepare_emulator
 from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
-from mxfp4_bundle.bundle.span import Span
+from mxfp4_bundle.bundle.span import Span, outside
 from mxfp4_bundle.bundle.variants import Catalog, Choice
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.problems.mxfp4.shape import Shape
@@ -99,9 +99,7 @@ def current_choices(
     for span in map(Span.of, shapes):
         # Whatever is listed is tuned whole, and each unlisted part in the tool's own pieces.
         listed = [entry.choice for entry in config.entries if entry.choice.span.overlaps(span)]
-        unlisted = [span]
-        for choice in [*found, *listed]:
-            unlisted = [rest for part in unlisted for rest in part.without(choice.span)]
+        unlisted = outside(span, (choice.span for choice in [*found, *listed]))
         pieces = (piece for part in unlisted for piece in config.catalog.cover(part))
         found += [*listed, *(_among(config.catalog, piece, variant_names) for piece in pieces)]
     return list(dict.fromkeys(found))

@@ -84,7 +84,7 @@ def _judge_calls(
 def _mismatch(outcome: Outcome) -> list[Finding]:
     if not outcome.mismatch:
         return []
-    cause = None if outcome.undefined else outcome.trial.explain(outcome.output)
+    cause = outcome.trial.explain(outcome.output)
     return [Finding("mismatch", ". ".join(filter(None, [outcome.mismatch.message, cause])))]
 
 

@@ -137,7 +137,10 @@ def test_aiter_is_imported_only_for_a_shape_that_is_not_listed(load, monkeypatch
 def test_libraries_are_custom_ops_on_the_callers_queue(load, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=2**40))
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", "extensions")
     first, second = load(target="library"), load("shapes: []", "library")
+    assert os.environ["PYTORCH_ROCM_ARCH"] == "gfx942"
     data = inputs(3, 64, 896)
     assert noted(first.mxfp4_mm(*data)) == [1107, 3, 64, 896, 1, 1, 1]
     assert noted(second.mxfp4_mm(*data)) == [-1, 3, 64, 896, 0, 0, 1]

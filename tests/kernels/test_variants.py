@@ -29,6 +29,10 @@ EDGES = [
     ("m256_tiled", "21x64x2048", {"rows": 8, "wave_columns": 16, "depth": 4, "waves_k": 2}),
     ("lds_pipeline", "18x64x4096", {"waves": 8, "b_through_lds": True, "buffers": 2}),
     ("lds_pipeline", "35x192x2048", {"mfma": 32, "split_k": 2}),
+    ("tiled_lds_quant", "5x128x256", {}),
+    ("pipelined", "1x64x192", {}),
+    ("pipelined", "37x192x4416", {"fused": True, "split_k": 3, "depth": 4, "preload": True}),
+    ("pipelined", "270x320x1344", {"fused": False, "rows": 128, "wave_columns": 64, "waves_n": 4}),
     ("two_stage", "3x64x64", {}),
     ("two_stage", "130x320x704", {"rows": 64, "columns": 256, "store_through_lds": True}),
 ]
@@ -46,7 +50,12 @@ def test_edge_shapes(tmp_path):
     choices = [CATALOG.choose(Shape.parse(shape), name, params) for name, shape, params in EDGES]
     assert {choice.variant.name for choice in choices} >= set(HIP_VARIANTS)
     # K = 384 ends halfway through a group of scales, whose padding is NaN.
-    report = assert_all_pass(tmp_path, choices, [Shape(7, 64, 384)], "generic")
+    report = assert_all_pass(
+        tmp_path,
+        choices,
+        [Shape(7, 64, 384), Shape(1030, 576, 64), Shape(1030, 832, 320)],
+        "generic",
+    )
     assert not any(launch.spills for case in report.cases for launch in case.launches)
 
 
@@ -79,8 +88,10 @@ def test_a_library_serves_every_m_of_a_range(tmp_path):
 
 
 @pytest.mark.parametrize("shape", ["2048x4096x4096", "4096x7168x2048"])
-def test_large_m_goes_to_two_stage(shape):
-    assert CATALOG.choose(Shape.parse(shape)).variant.name == "two_stage"
+def test_a_prefill_gets_a_large_tile_and_quantizes_once(shape):
+    choice = CATALOG.choose(Shape.parse(shape))
+    assert (choice.variant.name, choice.params["fused"]) == ("pipelined", False)
+    assert choice.params["rows"] * choice.values["columns"] >= 128 * 256
 
 
 @pytest.mark.parametrize(("m", "rows"), [(32, 32), (64, 64), (128, 128)])

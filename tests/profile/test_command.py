@@ -8,7 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from mxfp4_bundle.cli import main
+from mxfp4_bundle.timing.parameters import load_parameters
 
+MODEL = load_parameters()
+TWO_LAUNCHES = MODEL.ranked_start_us + MODEL.further_launch_us
 FILE = Path(__file__).with_name("launcher.py")
 ROWS = {"one": 1, "two": 2, "copies": 3, "hangs": 4, "raises": 5, "nothing": 7, "zeros": 8}
 
@@ -29,15 +32,18 @@ def run(tmp_path_factory):
     )
 
 
-def test_an_empty_kernel_takes_5_8_us_and_each_further_launch_2(run):
-    assert run.cases["one"]["estimated_us"] == pytest.approx(5.8)
-    assert run.cases["two"]["estimated_us"] == pytest.approx(7.8)
+def test_the_floor_is_a_clamp_that_hides_short_kernels(run):
+    assert run.cases["one"]["estimated_us"] == MODEL.ranked_floor_us
+    assert run.cases["two"]["estimated_us"] == max(MODEL.ranked_floor_us, TWO_LAUNCHES)
 
 
-def test_a_torch_kernel_counts_as_a_launch_and_is_noted(run):
-    assert run.cases["zeros"]["estimated_us"] == pytest.approx(7.8)
-    assert "bare launch" in run.cases["zeros"]["notes"][-1]
-    assert "bare launch" in run.page
+def test_a_torch_kernel_is_charged_and_noted(run):
+    least = MODEL.ranked_start_us + MODEL.torch_operation_us
+    assert run.cases["zeros"]["estimated_us"] == pytest.approx(
+        max(MODEL.ranked_floor_us, least), abs=0.01
+    )
+    assert "charged a launch" in run.cases["zeros"]["notes"][-1]
+    assert "charged a launch" in run.page
 
 
 def test_the_json_keys_that_scripts_rely_on(run):
@@ -61,7 +67,7 @@ def test_instructions_are_counted_as_verify_counts_them(run):
 def test_a_later_launch_finds_its_inputs_in_the_infinity_cache(run):
     cold, warm = (launch["span_us"] for launch in run.cases["copies"]["launches"])
     assert 0 < warm < cold
-    assert run.cases["copies"]["estimated_us"] == pytest.approx(7.8 + cold + warm)
+    assert run.cases["copies"]["estimated_us"] == pytest.approx(TWO_LAUNCHES + cold + warm)
 
 
 def test_the_costliest_lines_are_lines_of_the_file(run):

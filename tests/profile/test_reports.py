@@ -13,14 +13,16 @@ from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape
 from mxfp4_bundle.problems.problem import Case
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
-from mxfp4_bundle.profile.results import LineCost
+from mxfp4_bundle.profile.results import InstructionCost, LineCost
 from mxfp4_bundle.report import charts
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.page import render_page
 from mxfp4_bundle.report.profiles import print_profile, summarize
+from mxfp4_bundle.timing.parameters import load_parameters
 
 SHAPES = list(BENCHMARK_SEEDS)
 MARKUP = '"><script>alert(1)</script>[bold]{{ 1 }}&amp;'
+LINE = "gemm.hip:1"
 LAUNCH = LaunchProfile(
     "gemm",
     (90, 1, 1),
@@ -42,7 +44,13 @@ LAUNCH = LaunchProfile(
     activities={"issuing": 1},
     resources={"MFMA": 0.1},
     costliest_lines=[LineCost("gemm.hip:1", 1, 1_000_000)],
-    timeline=[(8, "issuing", 0, 0.5), (8, "memory wait", 0.5, 2), (9, "issuing", 1, 2)],
+    timeline=[
+        (8, "issuing", 0, 0.5, LINE),
+        (8, "memory wait", 0.5, 2, LINE),
+        (9, "issuing", 1, 2, LINE),
+    ],
+    lines=[LineCost(LINE, 1, 1_000_000, "c[i] = a[i] < 0;", "memory wait", 77)],
+    code=[InstructionCost(LINE, "s_waitcnt vmcnt(0)", 1, 1_000_000)],
 )
 
 
@@ -94,7 +102,7 @@ def test_no_mean_is_taken_over_fewer_shapes():
 def test_the_terminal_keeps_each_row_on_one_line(width):
     text = printed(profile(8, 18), profile(16, 16), width=width)
     assert max(map(len, text.splitlines())) <= width
-    assert re.search(r"\n16x2112x7168 +instruction issue +6.84 +18.00 +16.00 +1.12", text)
+    assert re.search(r"\n16x2112x7168 +instruction issue +6.43 +18.00 +16.00 +1.12", text)
     assert re.search(r"\n16x2112x7168 .*1,000,000 +1,000,000 +1.00", text)
 
 
@@ -132,14 +140,25 @@ def test_the_page_is_offline_and_every_figure_says_that_it_is_estimated():
 def test_bars_are_in_proportion():
     tags = Page(profile(10), profile(20)).tags
     bars = [(rect["class"], float(rect["width"][:-1])) for tag, rect in tags if tag == "rect"]
-    below = [("limit", pytest.approx(29.5, abs=0.1)), ("floor", 29)]
+    floor = pytest.approx(100 * load_parameters().ranked_floor_us / 20, abs=0.01)
+    below = [("limit", floor), ("floor", floor)]
     assert bars == [("ours", 50), *below, ("other", 100), *below]
 
 
 def test_the_timeline_has_a_row_for_each_wave():
     chart = charts.timeline(LAUNCH)
-    assert chart.paths == {"issuing": "M0 0h500M1000 1h1000", "memory wait": "M500 0h1500"}
+    assert chart.paths == {
+        ("issuing", LINE): "M0 0h500M1000 1h1000",
+        ("memory wait", LINE): "M500 0h1500",
+    }
     assert chart.axis.ticks == [(0, "0"), (25, "0.5"), (50, "1"), (75, "1.5"), (100, "2")]
+
+
+def test_the_timeline_links_to_a_lines_source_and_assembly():
+    source = Page(profile(8)).source
+    anchor = re.search(r'<a href="#([^"]+)"><path class="wave', source)[1]
+    row = re.search(rf'<tr id="{anchor}">.*?</tr>', source, re.S)[0]
+    assert all(text in row for text in ("a[i] &lt; 0", "memory wait", ">77<", "s_waitcnt vmcnt(0)"))
 
 
 def test_a_roofline_point_is_the_shapes_intensity_and_rate():

@@ -120,13 +120,15 @@ def test_a_spent_budget_leaves_the_file_alone(project):
     assert (project / "shapes.yaml").read_text() == SHAPES_YAML
 
 
-def test_given_time_the_search_meets_every_point_once():
+def test_while_it_gains_the_search_meets_every_point_once():
     variant = Catalog(None).variant("m64_unrolled")
     space = Space(variant.fit(SHAPE), [variant])
     tried = []
     while choice := space.take():
+        assert not space.has_converged
         tried.append(choice)
-        space.record(choice, Estimate(7 + len(tried) % 5))
+        space.record(choice, Estimate(100 * 0.99 ** len(tried)))
+    assert space.has_converged
     assert len(set(tried)) == len(tried) > 20
     assert len(tried) + space.dropped.total() == space.size == 84
 
@@ -142,3 +144,30 @@ def test_a_measurement_of_older_code_is_named_as_ignored(project):
 def test_an_unlisted_shape_gets_only_the_named_variants(project):
     case = tune("--shape", "4x64x256")
     assert {entry["variant"] for entry in case["ranking"]} == {"mine"}
+
+
+def test_the_search_starts_from_the_analytic_ranking_and_stops_when_nothing_gains():
+    variant, shape = Catalog(None).variant("pipelined"), Shape(64, 7168, 8192)
+    space, tried = Space(variant.fit(shape), [variant]), []
+    while choice := space.take():
+        tried.append(choice)
+        space.record(choice, Estimate(10 + len(tried)))
+    assert tried[:8] == list(variant.by_estimate(shape, 64, {}))[:8]
+    assert space.has_converged and len(tried) == 41
+
+
+def test_no_variant_that_needs_another_package_is_searched_unasked(project, monkeypatch):
+    searched = []
+    monkeypatch.setattr("mxfp4_bundle.tune.run.search", lambda spaces, *_: searched.extend(spaces))
+    CliRunner().invoke(main, ["tune"])
+    assert {variant.kind for variant in searched[0]._variants} == {"hip"}
+
+
+def test_a_range_is_judged_at_several_m_and_written_back(project):
+    (project / "templates/variants/mine.j2").write_text(
+        VARIANT.replace("params:", "row_ranges: true\nparams:").replace("k }}>", "k }}, true>")
+    )
+    (project / "shapes.yaml").write_text("shapes: [2-16x64x2048]\n")
+    case = tune("--shape", "2-16x64x2048", "--write")
+    assert (case["min_m"], case["m"], case["converged"]) == (2, 16, True)
+    assert "m: 2-16" in (project / "shapes.yaml").read_text()

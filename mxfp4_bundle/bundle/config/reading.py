@@ -15,6 +15,7 @@ from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 FILE_NAME = "shapes.yaml"
 MAX_CONFIG_BYTES = 131_072
+TARGETS = ("leaderboard", "library")
 FALLBACKS = ("generic", "aiter", "error")
 
 _HEADER = {"leaderboard": "amd-mxfp4-mm", "gpu": "MI355X"}
@@ -24,6 +25,7 @@ _HEADER = {"leaderboard": "amd-mxfp4-mm", "gpu": "MI355X"}
 class Entry:
     choice: Choice
     line: int = 0
+    calls: int = 0  # of the layer in a step of its model, if the file says
 
     @property
     def shape(self) -> Shape:
@@ -46,6 +48,7 @@ class Config:
     fallback: str
     entries: tuple[Entry, ...]
     catalog: Catalog
+    target: str = TARGETS[0]  # what `build` makes unless it is told
 
     @classmethod
     def from_choices(
@@ -70,7 +73,7 @@ def load_config(path: Path | str | None = None) -> Config:
 
 
 def read_fields(text: str, path: Path) -> dict[str, Node]:
-    keys = (*_HEADER, "shapes", "fallback")
+    keys = (*_HEADER, "target", "shapes", "fallback")
     return parse_document(text, str(path)).fields("the file", keys, required=["shapes"])
 
 
@@ -87,11 +90,12 @@ def parse_config(text: str, path: Path) -> Config:
         raise fields["shapes"].error("with no shapes and `fallback: error`, nothing could run")
     catalog = Catalog(path.parent)
     entries = tuple(
-        Entry(choice, listing.node.line)
+        Entry(choice, listing.node.line, listing.calls)
         for listing in listings
         for choice in _choices(listing, catalog)
     )
-    return Config(path, leaderboard, gpu, fallback, entries, catalog)
+    target = fields["target"].option("target", TARGETS) if "target" in fields else TARGETS[0]
+    return Config(path, leaderboard, gpu, fallback, entries, catalog, target)
 
 
 def _word(node: Node, what: str) -> str:

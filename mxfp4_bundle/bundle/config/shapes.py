@@ -12,7 +12,7 @@ from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 MAX_SHAPES = 512
 
-_ENTRY_KEYS = ("m", "n", "k", "shape", "variant", "params")
+_ENTRY_KEYS = ("m", "n", "k", "shape", "variant", "params", "calls")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,12 @@ class Listing:
     span: Span
     node: Node
     fields: dict[str, Node]
+
+    @property
+    def calls(self) -> int:
+        if (node := self.fields.get("calls")) and node.integer("calls") < 1:
+            raise node.error("calls must be 1 or more")
+        return node.integer("calls") if node else 0
 
 
 def read_listings(shapes: Node) -> list[Listing]:

@@ -11,12 +11,11 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import read_bytes, read_text, require_writable, write_atomically
 from mxfp4_bundle.bundle.config.reading import MAX_CONFIG_BYTES, parse_config, read_fields
 from mxfp4_bundle.bundle.config.shapes import Listing, read_listings
-from mxfp4_bundle.bundle.span import Span
+from mxfp4_bundle.bundle.span import Span, outside
 from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.bundle.variants.variant import spell
 
-
-_CHOICE_KEYS = ("variant", "params")
+_KEPT_KEYS = ("calls", "variant", "params")
 
 
 class _Edit(NamedTuple):
@@ -92,12 +91,11 @@ def _mapping(span: Span, choice: Choice | None, kept: Mapping[str, str] = {}) ->
 
 def _cut(text: str, shapes: Node, item: Listing, own: Choices, every: Choices) -> Iterator[_Edit]:
     """Lists `own` in an item's place, among what is left of the item."""
-    left = [item.span]
-    for span in every:
-        left = [rest for part in left for rest in part.without(span)]
-    kept = {key: _spelled(node) for key, node in item.fields.items() if key in _CHOICE_KEYS}
+    left = outside(item.span, every)
+    kept = {key: _spelled(node) for key, node in item.fields.items() if key in _KEPT_KEYS}
     pieces = {span: _mapping(span, None, kept) for span in left}
-    pieces |= {span: _mapping(span, choice) for span, choice in own.items()}
+    calls = {key: value for key, value in kept.items() if key == "calls"}
+    pieces |= {span: _mapping(span, choice, calls) for span, choice in own.items()}
     if not pieces:
         raise item.node.error(f"{item.span} lies inside a range to be written; remove it first")
     first, *others = (pieces[span] for span in sorted(pieces))

@@ -1,6 +1,7 @@
 """A quick estimate of a tiled GEMM from its sizes alone, with which `build` chooses parameters.
 
 It needs no compiler, and only has to put candidates in order. Times are in cycles until the end.
+The constants are a least-squares fit to the timing model's estimates of `pipelined` on random layers.
 """
 
 import math
@@ -8,13 +9,23 @@ import math
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.numbers import ceil_div, round_up
 
-_LATENCY = 1200  # of a load that misses every cache
-_L2_LATENCY = 300
-_CHIP_BYTES, _XCD_BYTES, _L1_BYTES = 2500, 450, 56  # in a cycle
-_LAUNCH = 5500
-_SLOT, _MFMA = 4, 16
-_QUANTIZING_SLOTS = 36  # for half a block in each lane
-_TURN_SLOTS = 30  # addresses, waits and the barrier
+_LATENCY = 370  # of a load that misses L2, as far as it shows
+_L2_LATENCY = 260
+_START = 3100  # of each round of workgroups
+_CHIP_BYTES = 2400  # in a cycle, as are the next four
+_XCD_BYTES = 310
+_L1_BYTES = 31
+_STORE_BYTES = 16
+_PARTIAL_BYTES = 100
+_QUANTIZING = 38  # for each row that a wave brings in
+_COPYING = 9.5
+_TURN = 31  # addresses, waits and the barrier
+_LDS_READ = 4.2
+_MFMA = 21
+_SPLIT = 1400  # the partial sums go out, a ticket comes back, and the sums come back
+_QUANTIZER = 7200  # its launch and latency
+_QUANTIZER_BYTES = 3200
+_SHARPNESS = 2.5
 _CHUNK = 256
 
 
@@ -42,26 +53,23 @@ def tiled_gemm_us(
     on_simd = ceil_div(together * waves, hardware.SIMDS_PER_CU)
 
     # One chunk of the workgroups that share a CU takes as long as the busiest unit.
-    passing = rows / waves_n * (_QUANTIZING_SLOTS / 4 if fused else 3 / 8)
-    slots = passing + _TURN_SLOTS + ceil_div(rows, 16) * 4
+    passing = rows / waves_n * (_QUANTIZING if fused else _COPYING)
+    multiplying = mfmas * _MFMA + ceil_div(rows, 16) * _LDS_READ
     a_bytes, b_bytes = (
         together * waves_k * size for size in (min(rows, m) * a_row_bytes, columns * b_row_bytes)
     )
     far_bytes = b_bytes / min(down, 4) + a_bytes / min(across, 8)
-    waiting = (
-        far_bytes * _LATENCY + (a_bytes + b_bytes - far_bytes) * _L2_LATENCY
-    ) / hardware.L1_BYTES
+    waiting = far_bytes * _LATENCY + (a_bytes + b_bytes - far_bytes) * _L2_LATENCY
     chunk = _soft_max(
-        on_simd * mfmas * _MFMA,
-        on_simd * (passing * fused + 2 * mfmas + 8) * _SLOT,
-        slots * _SLOT + mfmas * _MFMA + 150,
+        on_simd * (passing + multiplying),
+        passing + multiplying + _TURN,
         (a_bytes + b_bytes) / _L1_BYTES,
-        waiting,
+        waiting / hardware.L1_BYTES,
         _LATENCY / depth,
     )
     c_bytes = together * min(rows, m) * columns * 2
     rounds = each_cu / together
-    in_cus = rounds * (chunks * chunk + c_bytes / 24) + math.ceil(rounds) * _LATENCY
+    in_cus = rounds * (chunks * chunk + c_bytes / _STORE_BYTES) + (math.ceil(rounds) - 1) * _START
 
     # An XCD's workgroups share what they load only while they run together.
     neighbours = min(
@@ -79,14 +87,14 @@ def tiled_gemm_us(
         (n * k * b_row_bytes / _CHUNK + results) / _CHIP_BYTES,
     )
 
-    total = _soft_max(in_cus, in_memory + _LATENCY)
-    if split_k > 1:  # the partial sums go out, a ticket comes back, and the sums come back
-        total += 2200 + split_k * 4 * round_up(rows, 16) * columns / 40
+    total = _soft_max(in_cus, in_memory) + _START
+    if split_k > 1:
+        total += _SPLIT + split_k * 4 * round_up(rows, 16) * columns / _PARTIAL_BYTES
     if not fused:
-        total += _LAUNCH + 2 * _LATENCY + 2.6 * m * k / _CHIP_BYTES
+        total += _QUANTIZER + 2.5 * m * k / _QUANTIZER_BYTES
     return total / hardware.CYCLES_PER_US
 
 
 def _soft_max(*times: float) -> float:
     """Units that are nearly as busy as the busiest get in its way."""
-    return sum(time**4 for time in times) ** 0.25
+    return sum(time**_SHARPNESS for time in times) ** (1 / _SHARPNESS)

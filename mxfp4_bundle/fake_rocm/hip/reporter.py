@@ -6,7 +6,7 @@ import re
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.base.places import running_line, short_name, users_lines
 from mxfp4_bundle.codeobject.code_object import CodeObject
-from mxfp4_bundle.codeobject.source_map import SOURCE_NAME, Frame, SourceNames
+from mxfp4_bundle.codeobject.source_map import SOURCE_NAME, Frame, SourceNames, as_written
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.lines import LineMatcher
 from mxfp4_bundle.fake_rocm.hip.units import BuildFailure
@@ -43,7 +43,7 @@ class Reporter:
         if code.source:
             code.source_names = _source_names(code.source, name)
         else:
-            code.source_names = lambda frame: frame._replace(file=short_name(frame.file))
+            code.source_names = as_written
         return code
 
 

@@ -55,6 +55,11 @@ class Shape:
         return round_up(self.n, 256), round_up(self.k // 32, 8)
 
 
+def most_rows(n: int, k: int) -> int:
+    """The largest M within the limits."""
+    return max(1, min(MAX_DIMENSION, MAX_TENSOR_BYTES // (2 * max(n, k))) // 256 * 256)
+
+
 def distinct_shapes(shapes: Iterable[Shape | str]) -> list[Shape]:
     """The shapes that a caller names, each once. With none, a run would pass by doing nothing."""
     listed = [shapes] if isinstance(shapes, Shape | str) else shapes

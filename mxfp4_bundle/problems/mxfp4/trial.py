@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from mxfp4_bundle import mxfp4
-from mxfp4_bundle.problems.elements import describe_elements, describe_examples
+from mxfp4_bundle.problems.elements import describe_elements, describe_examples, describe_pattern
 from mxfp4_bundle.problems.mxfp4 import references, values
+from mxfp4_bundle.problems.mxfp4.mistakes import cause_of
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.problems.problem import Site
 from mxfp4_bundle.problems.trial import Mismatch, Role, Trial, Unusual, as_array
@@ -58,6 +59,15 @@ class GemmTrial(Trial):
         if output[shown].isnan().all():
             text += ". All are NaN, as from a sum with no initial value or a scale of 0xFF"
         return Mismatch(text, int(shown.sum()), elements)
+
+    def explain(self, output: Any) -> str | None:
+        if _wrong_form(output, self.expected):
+            return None
+        output = output.detach().to(self.expected.device)
+        wrong = mxfp4.is_wrong(output, self.expected, self.is_relative)
+        if cause := cause_of(output, self.expected, wrong, self.operands, self.is_relative):
+            return f"This mistake reproduces them: {cause}"
+        return describe_pattern(wrong) or "None of the usual mistakes reproduces them"
 
     def varied(self, step: int) -> "GemmTrial":
         return replace(self, operands=self.operands.varied(self.seed + step, rows=19 * step))

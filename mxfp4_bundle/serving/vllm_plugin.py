@@ -1,0 +1,87 @@
+"""Puts the library first among vLLM's MXFP4 linear kernels, with vLLM's own choice behind it."""
+
+from typing import Any
+
+from mxfp4_bundle.serving.plugin import LIBRARY_VARIABLE, Plugin, require_signature, taken_of
+
+_NAME = "BundleMxFp4LinearKernel"
+
+
+def register() -> None:
+    """The entry point. vLLM may call it more than once."""
+    if not (plugin := Plugin.if_enabled("vLLM")):
+        return
+    try:
+        from vllm import envs
+        from vllm.model_executor.kernels import linear
+        from vllm.platforms import PlatformEnum
+
+        if envs.VLLM_BATCH_INVARIANT:
+            return plugin.stand_down(
+                "the library is not batch invariant, as its kernels change with M"
+            )
+        # The public way to register puts a kernel last, where it would never be chosen.
+        kernels = linear._POSSIBLE_MXFP4_KERNELS[PlatformEnum.ROCM]
+        if all(kernel.__name__ != _NAME for kernel in kernels):
+            kernel = _kernel_class(plugin)
+            # This enters the key of vLLM's compiled graphs, which fit only one layout of weights.
+            envs.environment_variables[LIBRARY_VARIABLE] = lambda: plugin.digest
+            kernels.insert(0, kernel)
+    except (AttributeError, ImportError, KeyError, TypeError) as error:
+        plugin.stand_down(f"vLLM's interface has changed ({error})")
+
+
+def _kernel_class(plugin: Plugin) -> type:
+    import torch
+    from vllm.model_executor.kernels.linear import init_mxfp4_linear_kernel
+    from vllm.model_executor.kernels.linear.mxfp4.base import MxFp4LinearKernel
+    from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp4Dynamic
+    from vllm.model_executor.utils import replace_parameter
+
+    class BundleMxFp4LinearKernel(MxFp4LinearKernel):
+        is_standing_aside = False
+
+        def __init__(self, config: Any) -> None:
+            super().__init__(config)
+            self.out_dtype, self.is_used = torch.get_default_dtype(), False
+            # The config has no N or K, so which of the two runs is known only after loading.
+            type(self).is_standing_aside = True
+            try:
+                self.engines = init_mxfp4_linear_kernel(config.activation_quant_key)
+            finally:
+                type(self).is_standing_aside = False
+
+        @classmethod
+        def is_supported(cls, compute_capability: int | None = None) -> tuple[bool, str | None]:
+            return (False, "it has been chosen already") if cls.is_standing_aside else (True, None)
+
+        @classmethod
+        def can_implement(cls, config: Any) -> tuple[bool, str | None]:
+            fits = config.activation_quant_key == kMxfp4Dynamic
+            return fits, None if fits else "it quantizes its input to MXFP4"
+
+        @classmethod
+        def supports_batch_invariance(cls) -> bool:
+            return False
+
+        def process_weights_after_loading(self, layer: Any) -> None:
+            taken = plugin.take(
+                layer, getattr(layer, "prefix", ""), self.out_dtype, replace_parameter
+            )
+            self.is_used = bool(taken)
+            if not (taken and taken.is_in_place):
+                self.engines.process_weights_after_loading(layer)
+
+        def fuse_input_hadamard(self, size: int) -> bool:
+            return not self.is_used and self.engines.fuse_input_hadamard(size)
+
+        def apply_weights(self, layer: Any, x: Any, bias: Any = None) -> Any:
+            if (taken := taken_of(layer)) is None:
+                return self.engines.apply_weights(layer, x, bias)
+            return taken(layer, x, bias, dtype=self.out_dtype)
+
+    require_signature(MxFp4LinearKernel, "process_weights_after_loading", "layer")
+    require_signature(MxFp4LinearKernel, "apply_weights", "layer", "x", "bias")
+    if missing := BundleMxFp4LinearKernel.__abstractmethods__:
+        raise TypeError(f"a kernel must now have {', '.join(sorted(missing))}")
+    return BundleMxFp4LinearKernel
