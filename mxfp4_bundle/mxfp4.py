@@ -54,7 +54,7 @@ def _code_table(device: torch.device) -> torch.Tensor:
 
 def dequantize(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     """The inverse of `quantize`, as float32."""
-    values = torch.tensor(_FP4_VALUES, device=packed.device)
+    values = torch.tensor(_FP4_VALUES, dtype=torch.float32, device=packed.device)
     pairs = torch.stack([values.repeat(16), values.repeat_interleave(16)], 1).view(torch.int64)
     unpacked = pairs.view(-1).index_select(0, packed.reshape(-1).int()).view(torch.float32)
     factors = scales.reshape(-1, 1).view(torch.float8_e8m0fnu).float()

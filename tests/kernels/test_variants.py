@@ -32,7 +32,8 @@ EDGES = [
     ("tiled_lds_quant", "5x128x256", {}),
     ("pipelined", "1x64x192", {}),
     ("pipelined", "37x192x4416", {"fused": True, "split_k": 3, "depth": 4, "preload": True}),
-    ("pipelined", "270x320x1344", {"fused": False, "rows": 128, "wave_columns": 64, "waves_n": 4}),
+    ("pipelined", "270x320x1344", {"fused": False, "rows": 96, "waves_n": 4}),
+    ("pipelined", "300x576x768", {"fused": False, "rows": 192, "waves_n": 8}),
     ("two_stage", "3x64x64", {}),
     ("two_stage", "130x320x704", {"rows": 64, "columns": 256, "store_through_lds": True}),
 ]

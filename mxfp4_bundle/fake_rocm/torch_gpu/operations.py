@@ -50,9 +50,8 @@ class Operations(private.TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        if any(
-            each is not torch.Tensor for each in types
-        ):  # a subclass, such as a fake tensor, which has its own idea of devices
+        # Such a subclass, as a fake tensor is, has its own idea of devices.
+        if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in types):
             return NotImplemented
         if func.namespace not in ("aten", "prim", "prims", "profiler"):
             return self._run_custom_op(func, args, kwargs)

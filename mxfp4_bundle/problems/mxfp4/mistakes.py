@@ -14,7 +14,7 @@ Guess = tuple[str, Tensor]
 _ENOUGH = 4  # wrong elements that a guess must reproduce, so that it cannot be by chance
 _MAX_PRODUCTS = 2**33  # of one guess
 _FIT_ELEMENTS = 4096
-_FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+_FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], dtype=torch.float32)
 
 
 def cause_of(

@@ -1,0 +1,118 @@
+"""The plugins in the real vLLM and SGLang, which `make test-engines` installs."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from mxfp4_bundle import mxfp4
+from mxfp4_bundle.bundle.config import load_config
+from mxfp4_bundle.problems.mxfp4.shape import Shape
+
+HERE = Path(__file__).parent
+ENGINES = HERE.parents[1] / "build/engines"
+# K = 480 is no multiple of 64, so down_proj is padded.
+HIDDEN, INNER = 256, 480
+SHARDS = {
+    "self_attn.q_proj": (256, HIDDEN),
+    "self_attn.k_proj": (64, HIDDEN),
+    "self_attn.v_proj": (64, HIDDEN),
+    "self_attn.o_proj": (HIDDEN, 256),
+    "mlp.gate_proj": (INNER, HIDDEN),
+    "mlp.up_proj": (INNER, HIDDEN),
+    "mlp.down_proj": (HIDDEN, INNER),
+    "self_attn.kv_b_proj": (2 * INNER, HIDDEN),
+    "mlp.unlisted_proj": (64, HIDDEN),
+}
+FP4 = {"dtype": "fp4", "qscheme": "per_group", "group_size": 32, "scale_format": "e8m0"}
+CONFIG = {
+    "architectures": ["Qwen2ForCausalLM"],
+    "hidden_size": HIDDEN,
+    "intermediate_size": INNER,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 1,
+    "head_dim": 64,
+    "quantization_config": {
+        "quant_method": "quark",
+        "export": {"kv_cache_group": [], "pack_method": "reorder"},
+        "exclude": ["lm_head"],
+        "layer_quant_config": {},
+        "layer_type_quant_config": {},
+        "global_quant_config": {
+            "weight": FP4 | {"is_dynamic": False},
+            "input_tensors": FP4 | {"is_dynamic": True},
+        },
+    },
+}
+BATCH_INVARIANCE = {"vllm": "VLLM_BATCH_INVARIANT", "sglang": "SGLANG_ENABLE_DETERMINISTIC_INFERENCE"}
+
+pytestmark = pytest.mark.parametrize("engine", BATCH_INVARIANCE)
+
+
+def tool(folder, *arguments, **variables):
+    environment = os.environ | {"TORCH_EXTENSIONS_DIR": str(folder / "extensions")} | variables
+    command = [sys.executable, "-m", "mxfp4_bundle", *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    return done.stdout + done.stderr
+
+
+@pytest.fixture
+def project(tmp_path):
+    torch.manual_seed(0)
+    tensors = {}
+    for name, size in SHARDS.items():
+        prefix = f"model.layers.0.{name}"
+        tensors[f"{prefix}.weight"], tensors[f"{prefix}.weight_scale"] = mxfp4.quantize(torch.randn(size))
+        if name[-6:] in ("q_proj", "k_proj", "v_proj"):
+            tensors[f"{prefix}.bias"] = 20 * torch.randn(size[0]).bfloat16()
+    save_file(tensors, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    tool(tmp_path, "init", "--model", ".", "--max-batch", 64)
+    tool(tmp_path, "build")
+    return tmp_path
+
+
+def block(project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
+    variables |= {
+        "PYTHONPATH": os.pathsep.join([str(ENGINES), *filter(None, [os.environ.get("PYTHONPATH")])]),
+        "MXFP4_BUNDLE_LIBRARY": library,
+        "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",
+        "VLLM_NO_USAGE_STATS": "1",
+        "HF_HUB_OFFLINE": "1",
+    }
+    arguments = "--strict", "--report", "report.json", HERE / "block.py", engine, ".", *changes
+    output = tool(project, "run", *arguments, **variables)
+    ran = json.loads(next(line for line in output.splitlines() if line.startswith('{"qkv_proj"')))
+    return ran, output, json.loads((project / "report.json").read_text())
+
+
+def test_the_library_runs_the_layers_that_it_lists(project, engine):
+    ran, output, report = block(project, engine)
+    assert ran == {
+        **dict.fromkeys(["qkv_proj", "o_proj", "gate_up_proj", "down_proj"], ["library", "shuffled"]),
+        "kv_b_proj": ["library", "intact"],
+        "unlisted_proj": ["engine", "intact"],
+    }
+    assert report["findings"] == [] and report["launches"] >= 15
+    assert output.count("qkv_proj (384x256) runs on the library") == 1
+    assert output.count("unlisted_proj (64x256) is left to") == 1
+
+    tool(project, "add", "--missed", "dist/mxfp4_mm.missed")
+    config = load_config(project / "shapes.yaml")
+    assert config.entry_for(Shape(8192, 64, 256)) and config.entry_for(Shape(70, 256, 512))
+
+
+@pytest.mark.parametrize("way", ["off", "missing", "invariant", "interface"])
+def test_the_engine_keeps_its_own_kernel(project, engine, way):
+    options = {"off": {"library": ""}, "missing": {"library": "absent.py"}, "invariant": {BATCH_INVARIANCE[engine]: "1"}}
+    ran, output, _ = block(project, engine, way, **options.get(way, {}))
+    assert list(ran.values()) == [["engine", "intact"]] * 6
+    warning = {"missing": "no such Python file", "invariant": "not batch invariant", "interface": "interface has changed"}
+    assert output.count(warning.get(way, "mxfp4-bundle: ")) == (way != "off")
