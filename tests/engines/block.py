@@ -64,13 +64,19 @@ def start_sglang():
     from sglang.srt.layers.quantization.quark.quark import QuarkConfig
     from sglang.srt.layers.quantization.quark.schemes.quark_w4a4_mxfp4 import QuarkW4A4MXFP4
     from sglang.srt.plugins import load_plugins
+    from sglang.srt.runtime_context import get_parallel
 
     QuarkW4A4MXFP4.apply_weights = engines_own
     if "interface" in changes:
         QuarkW4A4MXFP4.apply_weights = lambda self, layer, x, bias=None, new=0: engines_own(self, layer, x, bias)
+    # Choosing a scheme imports this for one isinstance, and with it the whole server.
+    experts = SimpleNamespace(FusedMoE=type("FusedMoE", (), {}))
+    sys.modules["sglang.srt.layers.moe.fused_moe_triton.layer"] = experts
     load_plugins()
     quark = QuarkConfig.from_config(config["quantization_config"] | {"packed_modules_mapping": {}})
-    linear._resolve_linear_group = lambda group: None  # one GPU
+    alone = SimpleNamespace(rank_in_group=0, world_size=1)
+    get_parallel().override_permanently(tp_group=alone, tp_size=1, tp_rank=0)
+    linear.is_allocation_symmetric = lambda: False
     return linear, quark
 
 
