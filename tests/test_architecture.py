@@ -1,9 +1,14 @@
 """Imports point one way."""
 
 import ast
+import re
 from pathlib import Path
 
+import pytest
+
 import mxfp4_bundle
+from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.fake_rocm import private
 
 PACKAGE = Path(mxfp4_bundle.__file__).parent
 LAYERS = [
@@ -46,3 +51,21 @@ def test_the_emulator_knows_nothing_of_gemm_or_torch():
     used = {word for part, name in imports() if part == "emulator" for word in name[:2]}
     assert "numpy" in used
     assert used.isdisjoint({"torch", "mxfp4", "problems", "bundle", "click"})
+
+
+def test_private_names_of_torch_and_triton_stand_in_one_module():
+    found = set()
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "fake_rocm/private.py"}:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute | ast.Import | ast.ImportFrom):
+                text = ast.unparse(node).replace(" import ", ".")
+                found |= set(
+                    re.findall(r"^(?:from |import )?((?:torch|triton)[\w.]*\._[a-zA-Z]\w*)", text)
+                )
+    assert found == set()
+
+
+def test_a_private_name_that_is_gone_is_unjudged_by_name(monkeypatch):
+    monkeypatch.delattr("torch._C._storage_Use_Count")
+    with pytest.raises(UnjudgedError, match="_storage_Use_Count"):
+        private.probe()

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from mxfp4_bundle import mxfp4 as reference
+from mxfp4_bundle.base.errors import InputError
 
 GOLDEN = Path(__file__).with_name("golden") / "quant.npz"
 MAGNITUDES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
@@ -72,3 +73,11 @@ def test_unshuffling_undoes_shuffling():
     assert torch.equal(
         reference.unshuffle_scales(reference.shuffle_scales(scales))[:64, :6], scales
     )
+
+
+def test_leading_dimensions_are_kept_and_a_ragged_k_is_refused():
+    x = torch.randn(2, 3, 64)
+    for whole, flat in zip(reference.quantize(x), reference.quantize(x.view(6, 64)), strict=True):
+        assert whole.shape[:2] == (2, 3) and torch.equal(whole.view(6, -1), flat)
+    with pytest.raises(InputError, match="multiple of 32"):
+        reference.quantize(torch.randn(4, 360))

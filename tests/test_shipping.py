@@ -86,3 +86,7 @@ def test_a_wheel_builds_and_verifies_in_an_empty_folder(tmp_path):
     run("-m", "mxfp4_bundle", "init")
     run("-m", "mxfp4_bundle", "build")
     assert "my_kernel" in run("-m", "mxfp4_bundle", "verify", "--strict")
+    shutil.copytree(ROOT / "tests/program/suite", empty / "suite")
+    assert "1 passed" in run(
+        "-m", "pytest", "--gfx950", "suite/sample.py", "-k", "triton_and_a_reference"
+    )

@@ -13,6 +13,7 @@ import torch
 from torch.utils import cpp_extension
 from variants.sample_project import write, write_variant
 
+from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.problems.mxfp4.shape import Shape
@@ -29,7 +30,11 @@ def load(project, monkeypatch):
         library = project / f"{name}.so"
         headers = Path(__file__).parent / "host"
         command = ["c++", "-std=c++17", "-shared", "-fPIC", f"-I{headers}", "-xc++", "-"]
-        subprocess.run([*command, "-o", library], input=cuda_sources.encode(), check=True)
+        subprocess.run(
+            [*command, *options["extra_cuda_cflags"], "-o", library],
+            input=cuda_sources.encode(),
+            check=True,
+        )
         return str(library)
 
     def load(shapes=SHAPES, target="leaderboard"):
@@ -147,3 +152,30 @@ def test_libraries_are_custom_ops_on_the_callers_queue(load, monkeypatch):
     assert first.zeroed_counters((), 1, "cpu") is not first.zeroed_counters((), 1, "cpu")
     fake = first.mxfp4_mm(*(tensor.to("meta") for tensor in data))
     assert (fake.shape, fake.dtype, fake.is_meta) == ((3, 64), torch.bfloat16, True)
+
+
+def test_a_variants_flags_reach_its_own_kernels_alone(load):
+    write_variant(
+        "params: {tag: {default: 41}}\nflags: ['-DTAG={{ tag }}']\n", "note(problem, TAG);\n"
+    )
+    write_variant(body="#ifndef TAG\nnote(problem, 7);\n#endif\n", name="other")
+    module = load("shapes: [{shape: 4x64x64, variant: mine}, {shape: 5x64x64, variant: other}]")
+    assert [noted(call(module, *inputs(m, 64, 64)))[0] for m in (4, 5, 6)] == [41, 7, -1]
+
+
+@pytest.mark.parametrize(
+    ("front_matter", "body", "message"),
+    [
+        ("flags: ['-O3; touch x']\n", "", "no shell syntax"),
+        ("based_on: absent\n", "", "must be a variant"),
+        (
+            "",
+            "{% for i in range(99999) %}{% for j in range(99999) %}x{% endfor %}{% endfor %}",
+            "limit of",
+        ),
+    ],
+)
+def test_a_bad_variant_is_refused(load, front_matter, body, message):
+    write_variant(front_matter, body + "note(problem, 1);\n")
+    with pytest.raises(InputError, match=message):
+        load("shapes: [{shape: 4x64x64, variant: mine}]")

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from variants.sample_project import write
+from variants.sample_project import run, write
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import write_atomically
@@ -106,3 +106,46 @@ def test_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="target: cannot write: No space"):
         write_atomically(target, "new")
     assert list(tmp_path.iterdir()) == [target] and target.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "shapes:\n  - m: 4\n    n: 64\n    k: 896\n    variant: generic\n    params:\n      # why\nfallback: error\n",
+        "shapes:\n  - {m: 4, n: &n 64, k: &k 896}  # why\n  - {m: 8, n: *n, k: *k}\n",
+    ],
+)
+def test_empty_params_and_anchors_are_written(project, before):
+    choice = record(project, write("shapes.yaml", before))
+    assert (
+        load_config().entries[0].choice == choice
+        and "# why" in (project / "shapes.yaml").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    "form", ["shapes:\n  - {}  # why\n  - 9x64x64\n", "shapes: [{}, 9x64x64]  # why\n"]
+)
+def test_a_part_of_a_listed_range_goes_to_another_variant(project, form):
+    write("shapes.yaml", form.format("{shape: 1-40x64x896, variant: split, calls: 3}"))
+    assert run("add", "--variant", "generic", "17-32x64x896").exit_code == 0
+    assert [(e.choice.label, e.choice.variant.name, e.calls) for e in load_config().entries] == [
+        ("1-16x64x896", "split", 3),
+        ("17-32x64x896", "generic", 3),
+        ("33-40x64x896", "split", 3),
+        ("9x64x64", "generic", 0),
+    ]
+    assert "# why" in (project / "shapes.yaml").read_text()
+
+
+def test_a_log_adds_only_what_is_missing_and_a_bad_one_adds_nothing(project):
+    write("log", "1-8x64x896\r\n\r\n1-16x64x896\r\n1-8x64x896\r\n")
+    assert run("add", "--missed", "log").stdout.splitlines()[:2] == [
+        "added 1-3x64x896",
+        "added 5-16x64x896",
+    ]
+    assert "already" in run("add", "--missed", "log").stdout
+    before = (project / "shapes.yaml").read_text()
+    done = run("add", "--missed", str(write("log", "1-99x64x896\n1-8x64\n")))
+    assert (done.exit_code, (project / "shapes.yaml").read_text()) == (2, before)
+    assert "log:2" in done.stderr

@@ -21,7 +21,10 @@ config = json.loads(Path(folder, "config.json").read_text())
 tensors = load_file(Path(folder, "model.safetensors"))
 hidden, inner, head = config["hidden_size"], config["intermediate_size"], config["head_dim"]
 heads, shared = config["num_attention_heads"], config["num_key_value_heads"]
-FUSED = {"qkv_proj": {"q_proj": "q", "k_proj": "k", "v_proj": "v"}, "gate_up_proj": {"gate_proj": 0, "up_proj": 1}}
+FUSED = {
+    "qkv_proj": {"q_proj": "q", "k_proj": "k", "v_proj": "v"},
+    "gate_up_proj": {"gate_proj": 0, "up_proj": 1},
+}
 by_the_engine = []
 
 
@@ -34,7 +37,9 @@ def engines_own(self, layer, x, bias=None):
 
 def reference(x, weight, scale, bias):
     a = mxfp4.dequantize(*mxfp4.quantize(x.cpu().flatten(0, -2)))
-    product = a @ mxfp4.dequantize(weight.cpu(), scale.cpu()).T + (0 if bias is None else bias.cpu())
+    product = a @ mxfp4.dequantize(weight.cpu(), scale.cpu()).T + (
+        0 if bias is None else bias.cpu()
+    )
     return product.bfloat16().view(*x.shape[:-1], -1).cuda()
 
 
@@ -68,7 +73,9 @@ def start_sglang():
 
     QuarkW4A4MXFP4.apply_weights = engines_own
     if "interface" in changes:
-        QuarkW4A4MXFP4.apply_weights = lambda self, layer, x, bias=None, new=0: engines_own(self, layer, x, bias)
+        QuarkW4A4MXFP4.apply_weights = lambda self, layer, x, bias=None, new=0: engines_own(
+            self, layer, x, bias
+        )
     # Choosing a scheme imports this for one isinstance, and with it the whole server.
     experts = SimpleNamespace(FusedMoE=type("FusedMoE", (), {}))
     sys.modules["sglang.srt.layers.moe.fused_moe_triton.layer"] = experts
@@ -101,7 +108,9 @@ def load(layer, prefix):
     shards = FUSED.get(leaf, {leaf: None})
     for name, parameter in layer.named_parameters():
         for shard, index in shards.items():
-            parameter.weight_loader(parameter, tensors[f"{module}.{shard}.{name}"], *[index] * (index is not None))
+            parameter.weight_loader(
+                parameter, tensors[f"{module}.{shard}.{name}"], *[index] * (index is not None)
+            )
     layer.quant_method.process_weights_after_loading(layer)
     names = ("weight", "weight_scale", "bias")
     parts = ([tensors.get(f"{module}.{shard}.{name}") for shard in shards] for name in names)
@@ -139,5 +148,8 @@ for name, (kind, *sizes) in LAYERS.items():
         layer((x, None, out))
         torch.testing.assert_close(out, expected, rtol=1e-2, atol=1e-2)
     is_intact = torch.equal(layer.weight.cpu(), weight)
-    ran[name.split(".")[1]] = ["library" if is_ours else "engine", "intact" if is_intact else "shuffled"]
+    ran[name.split(".")[1]] = [
+        "library" if is_ours else "engine",
+        "intact" if is_intact else "shuffled",
+    ]
 print(json.dumps(ran))

@@ -50,7 +50,10 @@ CONFIG = {
         },
     },
 }
-BATCH_INVARIANCE = {"vllm": "VLLM_BATCH_INVARIANT", "sglang": "SGLANG_ENABLE_DETERMINISTIC_INFERENCE"}
+BATCH_INVARIANCE = {
+    "vllm": "VLLM_BATCH_INVARIANT",
+    "sglang": "SGLANG_ENABLE_DETERMINISTIC_INFERENCE",
+}
 
 pytestmark = pytest.mark.parametrize("engine", BATCH_INVARIANCE)
 
@@ -69,7 +72,9 @@ def project(tmp_path):
     tensors = {}
     for name, size in SHARDS.items():
         prefix = f"model.layers.0.{name}"
-        tensors[f"{prefix}.weight"], tensors[f"{prefix}.weight_scale"] = mxfp4.quantize(torch.randn(size))
+        tensors[f"{prefix}.weight"], tensors[f"{prefix}.weight_scale"] = mxfp4.quantize(
+            torch.randn(size)
+        )
         if name[-6:] in ("q_proj", "k_proj", "v_proj"):
             tensors[f"{prefix}.bias"] = 20 * torch.randn(size[0]).bfloat16()
     save_file(tensors, tmp_path / "model.safetensors")
@@ -81,7 +86,9 @@ def project(tmp_path):
 
 def block(project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
     variables |= {
-        "PYTHONPATH": os.pathsep.join([str(ENGINES), *filter(None, [os.environ.get("PYTHONPATH")])]),
+        "PYTHONPATH": os.pathsep.join(
+            [str(ENGINES), *filter(None, [os.environ.get("PYTHONPATH")])]
+        ),
         "MXFP4_BUNDLE_LIBRARY": library,
         "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",
         "VLLM_NO_USAGE_STATS": "1",
@@ -96,7 +103,9 @@ def block(project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
 def test_the_library_runs_the_layers_that_it_lists(project, engine):
     ran, output, report = block(project, engine)
     assert ran == {
-        **dict.fromkeys(["qkv_proj", "o_proj", "gate_up_proj", "down_proj"], ["library", "shuffled"]),
+        **dict.fromkeys(
+            ["qkv_proj", "o_proj", "gate_up_proj", "down_proj"], ["library", "shuffled"]
+        ),
         "kv_b_proj": ["library", "intact"],
         "unlisted_proj": ["engine", "intact"],
     }
@@ -111,8 +120,16 @@ def test_the_library_runs_the_layers_that_it_lists(project, engine):
 
 @pytest.mark.parametrize("way", ["off", "missing", "invariant", "interface"])
 def test_the_engine_keeps_its_own_kernel(project, engine, way):
-    options = {"off": {"library": ""}, "missing": {"library": "absent.py"}, "invariant": {BATCH_INVARIANCE[engine]: "1"}}
+    options = {
+        "off": {"library": ""},
+        "missing": {"library": "absent.py"},
+        "invariant": {BATCH_INVARIANCE[engine]: "1"},
+    }
     ran, output, _ = block(project, engine, way, **options.get(way, {}))
     assert list(ran.values()) == [["engine", "intact"]] * 6
-    warning = {"missing": "no such Python file", "invariant": "not batch invariant", "interface": "interface has changed"}
+    warning = {
+        "missing": "no such Python file",
+        "invariant": "not batch invariant",
+        "interface": "interface has changed",
+    }
     assert output.count(warning.get(way, "mxfp4-bundle: ")) == (way != "off")

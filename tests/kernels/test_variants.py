@@ -1,14 +1,20 @@
 """Every HIP variant on ragged and edge shapes, with its instructions run under every check."""
 
+import itertools
 import os
 import random
+import re
 
 import pytest
 
+from mxfp4_bundle.base.errors import BundleError
+from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bundle import render
-from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.config import Config, load_config
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.toolchain.device import compile_device
 from mxfp4_bundle.verify import verify
 
 CATALOG = Catalog(None)
@@ -98,3 +104,53 @@ def test_a_prefill_gets_a_large_tile_and_quantizes_once(shape):
 @pytest.mark.parametrize(("m", "rows"), [(32, 32), (64, 64), (128, 128)])
 def test_a_wide_shape_gets_no_taller_tile_than_its_rows(m, rows):
     assert CATALOG.variant("two_stage").fit(Shape(m, 102400, 512)).params["rows"] == rows
+
+
+def test_a_wide_range_is_cut_where_another_kernel_pays():
+    pieces = CATALOG.cover(Span.parse("1-8192x7168x8192"))
+    assert [piece.min_m for piece in pieces] == [1, *(piece.shape.m + 1 for piece in pieces[:-1])]
+    assert 4 <= len(pieces) <= 9 and pieces[-1].shape.m == 8192
+    assert (pieces[0].params["fused"], pieces[-1].params["fused"]) == (True, False)
+
+
+def test_the_earlier_name_gives_the_same_kernel():
+    old, new = (
+        CATALOG.choose(Shape(4, 2880, 512), name) for name in ("m256_tiled", "tiled_lds_quant")
+    )
+    texts = ([line.text for line in each.variant.body("hip", each.values)] for each in (old, new))
+    assert next(texts) == next(texts) != []
+
+
+def test_each_kernel_of_the_example_keeps_its_own_leaderboard_shapes(tmp_path):
+    config = load_config(DATA_DIR / "examples/one-kernel-each/shapes.yaml")
+    assert {entry.shape for entry in config.entries} == set(LEADERBOARD_SEEDS)
+    assert_all_pass(tmp_path, list({e.choice.variant: e.choice for e in config.entries}.values()))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("/*SplitK=*/2", "/*SplitK=*/3", "K must be a multiple"),
+        ("/*SplitK=*/2", "/*SplitK=*/4", "outgrows its workspace"),
+        ("/*SingleLaunch=*/false", "/*SingleLaunch=*/true", "more counters"),
+    ],
+)
+def test_a_hand_edit_that_breaks_a_constraint_stops_the_build(old, new, message):
+    choice = CATALOG.choose(Shape(16, 64, 2048), "m16_split_k", {"split_k": 2})
+    source = render(Config.from_choices(CATALOG, [choice])).split('"""')[3]
+    with pytest.raises(BundleError, match=message):
+        compile_device(source.replace(old, new), [])
+
+
+def test_no_two_converts_into_one_register_are_adjacent():
+    """In the code itself, so that it holds for the paths that no test shape takes."""
+    code = compile_device((DATA_DIR / "dist/submission.py").read_text().split('"""')[3], ["-O3"])
+    targets = [re.match(r"v_cvt_scalef32_pk_fp4\w+ (v\d+)|", each.text)[1] for each in code.listing]
+    assert sum(map(bool, targets)) > 100
+    assert not any(first and first == second for first, second in itertools.pairwise(targets))
+
+
+def test_flydsl_two_stage_on_ragged_shapes_and_in_a_library(tmp_path):
+    pytest.importorskip("flydsl")
+    choice = CATALOG.choose(Shape(70, 192, 704), "flydsl_two_stage", min_m=1)
+    assert_all_pass(tmp_path, [choice], [Shape(3, 192, 704)], target="library")

@@ -16,10 +16,18 @@ __global__ void copy(const T* in, T* out, int count) {
 __global__ void endless() {
   for (;;) asm volatile("s_nop 0");
 }
+__device__ int turns;
+__global__ void set_up() { turns = 5000; }
+__global__ void loop() {
+  for (int i = turns; i > 0; --i) asm volatile("s_nop 0");
+}
+extern "C" void prepare() { set_up<<<1, 64>>>(); }
 extern "C" void run(int m, short* in, short* out) {
   for (int i = 0; i < (m == 7 ? 0 : m == 2 || m == 3 ? 2 : 1); ++i) {
     if (m == 3) {
       copy<<<9, 128>>>(in, out, m * 64);
+    } else if (m == 9) {
+      loop<<<1, 64>>>();
     } else if (m == 4) {
       endless<<<1, 64>>>();
     } else {
@@ -32,6 +40,7 @@ os.environ["PYTORCH_ROCM_ARCH"] = "gfx950"
 library = ctypes.CDLL(
     load_inline("launcher", "", SOURCE, is_python_module=False, no_implicit_headers=True)
 )
+library.prepare()
 
 
 def custom_kernel(data):

@@ -13,7 +13,16 @@ from mxfp4_bundle.timing.parameters import load_parameters
 MODEL = load_parameters()
 TWO_LAUNCHES = MODEL.ranked_start_us + MODEL.further_launch_us
 FILE = Path(__file__).with_name("launcher.py")
-ROWS = {"one": 1, "two": 2, "copies": 3, "hangs": 4, "raises": 5, "nothing": 7, "zeros": 8}
+ROWS = {
+    "one": 1,
+    "two": 2,
+    "copies": 3,
+    "hangs": 4,
+    "raises": 5,
+    "nothing": 7,
+    "zeros": 8,
+    "loops": 9,
+}
 
 
 def invoke(command, rows, *options):
@@ -44,6 +53,10 @@ def test_a_torch_kernel_is_charged_and_noted(run):
     )
     assert "charged a launch" in run.cases["zeros"]["notes"][-1]
     assert "charged a launch" in run.page
+
+
+def test_a_launch_at_import_really_runs(run):
+    assert run.cases["loops"]["instructions"] > 5000 and run.cases["loops"]["estimated_us"] > 20
 
 
 def test_the_json_keys_that_scripts_rely_on(run):

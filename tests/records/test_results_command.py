@@ -86,3 +86,12 @@ def test_the_estimate_is_of_the_measured_kernel_while_that_renders_the_same(monk
     Path("kernels").mkdir()
     Path("kernels/generic.hip").write_text(generic.read_text() + "\nstruct Edited {};\n")
     assert estimate() == (None, None)
+
+
+def test_another_boards_times_are_kept_apart_in_a_format_of_their_own():
+    add(EVAL)
+    ours = listed("--no-estimate")["measurements"]
+    assert add(EVAL, "--board", "amd-fp8-mm").exit_code == 0
+    stored = [json.loads(line) for line in Path("results.jsonl").read_text().splitlines()]
+    assert {(row["format"], row.get("board")) for row in stored} == {(1, None), (2, "amd-fp8-mm")}
+    assert listed("--no-estimate")["measurements"] == ours

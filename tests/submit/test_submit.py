@@ -146,3 +146,22 @@ def test_only_a_failed_verify_stops_it(verdict, status, monkeypatch):
     done = submit()
     assert (done.exit_code, Path("called.json").exists()) == (status, not status)
     assert ("could not judge" in done.stderr) == (verdict == "unjudged")
+
+
+def test_a_kernels_own_error_is_not_taken_for_a_login_problem():
+    popcorn(stderr="Application error: the compiler ran out of registers\n", status=1)
+    output = submit("--no-verify").output
+    assert "ran out of registers" in output and "logged in" not in output
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "failed secret validation",
+        "did not pass secret leaderboard validation",
+        "completed without a leaderboard score",
+    ],
+)
+def test_a_newer_popcorn_says_only_this_of_a_failed_run(words):
+    popcorn(stderr=f"Application error: Submission 7 {words}\n", status=1)
+    assert submit("--no-verify", "--mode", "leaderboard").exit_code == 1

@@ -1,11 +1,17 @@
+import errno
+import os
 import subprocess
+import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from mxfp4_bundle.base.cache import cached, digest
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.scratch import scratch_folder
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +55,45 @@ def test_a_cache_that_cannot_be_written_names_the_setting(tmp_path):
     (tmp_path / "cache").touch()
     with pytest.raises(UnjudgedError, match="MXFP4_BUNDLE_CACHE"):
         cached("kind", ["key"], lambda folder: None)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda path: path.write_bytes(b"wh"), lambda path: path.unlink()]
+)
+def test_a_damaged_entry_is_rebuilt(damage):
+    def build(folder):
+        (folder / "made").write_bytes(b"whole")
+
+    damage(cached("kind", ["key"], build) / "made")
+    assert (cached("kind", ["key"], build) / "made").read_bytes() == b"whole"
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left on device"), MemoryError()])
+def test_a_shortage_is_unjudged_and_never_cached(fault):
+    def fail(folder):
+        raise fault
+
+    with pytest.raises(UnjudgedError, match=r"space|full|memory"):
+        cached("kind", ["key"], fail)
+    assert (cached("kind", ["key"], lambda folder: (folder / "made").touch()) / "made").exists()
+
+
+def test_the_least_used_entries_go_first(tmp_path):
+    script = (
+        "import sys; from mxfp4_bundle.base.cache import cached; "
+        "print(cached('kind', sys.argv[1:], lambda f: (f / 'made').write_bytes(bytes(400_000))))"
+    )
+    environment = os.environ | {"MXFP4_BUNDLE_CACHE_GB": "0.001"}
+    runs = (
+        subprocess.check_output([sys.executable, "-c", script, key], env=environment, text=True)
+        for key in "abac"
+    )
+    assert [Path(folder.strip()).exists() for folder in list(runs)] == [True, False, True, True]
+
+
+def test_a_killed_runs_folder_is_cleared_and_a_live_ones_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (killed := tmp_path / "mxfp4-killed").mkdir()
+    (killed / ".owner").touch()
+    with scratch_folder() as live, scratch_folder():
+        assert live.exists() and not killed.exists()
