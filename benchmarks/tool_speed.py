@@ -62,6 +62,7 @@ def main() -> int:
     verify = ("verify", "--device=emulator", "--json")
     ten = warm(*verify)
     usual, tenfold = (warm(*verify, f"--shape={m}x3072x1536") for m in (255, 2550))
+    unchecked = warm(*verify, "--checks=none", "--shape=2550x3072x1536")
     rows = [
         ("build, s", warm("build", "-o", os.devnull).seconds, 1),
         ("verify ten shapes, s", ten.seconds, 30),
@@ -69,6 +70,11 @@ def main() -> int:
         (
             "seconds for a million wave-instructions, all checks on",
             tenfold.seconds / tenfold.instructions * 1e6,
+            1,
+        ),
+        (
+            "seconds for ten million, with --checks none",
+            unchecked.seconds / unchecked.instructions * 1e7,
             1,
         ),
         ("time at ten times the problem, ratio", tenfold.seconds / usual.seconds, 10),

@@ -1261,7 +1261,8 @@ static constexpr uint64_t shape_key(uint64_t m, uint64_t n, uint64_t k) {
 
 // Returns a hipError_t, or -1 if no kernel serves the shape.
 extern "C" int mxfp4_launch(const uint16_t* a, const uint8_t* b, const uint8_t* b_scale,
-                            uint16_t* c, void* workspace, uint32_t* counters, int m, int n, int k) {
+                            uint16_t* c, void* workspace, uint32_t* counters,
+                            int m, int n, int k) {
   const mxfp4::Problem call{a, b, b_scale, c, workspace, counters, m, n, k, nullptr};
   switch (shape_key(m, n, k)) {
     case shape_key(4, 2880, 512): {
@@ -1393,7 +1394,7 @@ def build_hip(name, source, flags, **options):
 
 
 HIP_ENTRIES = [
-    build_hip("mxfp4_f7814a952454", HIP_SOURCE, ["-O3"]),
+    build_hip("mxfp4_50d83fd4d50e", HIP_SOURCE, ["-O3"]),
 ]
 
 COUNTERS = {}

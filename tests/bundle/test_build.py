@@ -103,7 +103,12 @@ def test_line_marks_point_at_the_authors_lines(project):
     for file, number, line in origins(hip_source(render_draft(config))):
         if line.strip() == "break;":
             break
-        if line and "{{" not in (written := line_of(config, file, number)) and "{%" not in written:
+        if (
+            file
+            and line
+            and "{{" not in (written := line_of(config, file, number))
+            and "{%" not in written
+        ):
             assert line.strip() == written.strip()
             checked.append(line.strip())
         if "switch" in line:
@@ -197,7 +202,7 @@ def test_identity_and_cache_name_follow_the_code(project):
         catalog = Catalog(project)
         choice = catalog.choose(Shape(4, 64, 896), "split", params)
         text = render_draft(Config.from_choices(catalog, [choice]))
-        return kernel_id(choice), re.search(r'name="(\w+)"', text)[1]
+        return kernel_id(choice), re.search(r'"(mxfp4_[0-9a-f]{12})"', text)[1]
 
     first, other_params = names(), names(split_k=1)
     edit("kernels/staged.py", "3", "4")

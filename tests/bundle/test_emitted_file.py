@@ -127,12 +127,13 @@ def test_errors_name_the_shape(load):
         call(module, *inputs(4, 64, 64))
     with pytest.raises(ValueError, match="no kernel for the shape 5x64x64"):
         call(module, *inputs(5, 64, 64))
-    with pytest.raises(RuntimeError, match="5x64x64: no HIP kernel serves it"):
-        module.launch_hip(*inputs(5, 64, 64), None, None)
+    assert module.HIP_ENTRIES[0](*[None] * 6, 5, 64, 64) == -1
 
 
 def test_aiter_is_imported_only_for_a_shape_that_is_not_listed(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "aiter", None)
+    for name in ("templates/variants/aiter_stock.j2", "kernels/aiter_stock.py"):
+        write(name, (Path(__file__).parents[2] / name).read_text())
     module = load(SHAPES + "fallback: aiter\n")
     assert noted(call(module, *inputs(8, 128, 768)))[0] == 3
     with pytest.raises(ModuleNotFoundError, match="aiter"):

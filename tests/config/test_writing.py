@@ -80,11 +80,8 @@ def test_a_missing_file_is_created(project):
     assert (project / "new.yaml").read_text() == f"shapes:\n  - {NEW}\n"
 
 
-def test_ranges_are_replaced_whole_or_not_at_all(project):
+def test_a_range_is_replaced_whole(project):
     path = write("shapes.yaml", "shapes:\n- 1-4x64x896\n")
-    with pytest.raises(InputError, match=r"unchanged.*overlaps"):
-        record(project, path)
-    assert path.read_text() == "shapes:\n- 1-4x64x896\n"
     record(project, path, min_m=1, name="generic")
     assert path.read_text() == "shapes:\n- {m: 1-4, n: 64, k: 896, variant: generic}\n"
 

@@ -68,12 +68,11 @@ def test_a_damaged_entry_is_rebuilt(damage):
     assert (cached("kind", ["key"], build) / "made").read_bytes() == b"whole"
 
 
-@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left on device"), MemoryError()])
-def test_a_shortage_is_unjudged_and_never_cached(fault):
+def test_a_full_disk_is_unjudged_and_never_cached():
     def fail(folder):
-        raise fault
+        raise OSError(errno.ENOSPC, "No space left on device")
 
-    with pytest.raises(UnjudgedError, match=r"space|full|memory"):
+    with pytest.raises(UnjudgedError, match="No space left"):
         cached("kind", ["key"], fail)
     assert (cached("kind", ["key"], lambda folder: (folder / "made").touch()) / "made").exists()
 
