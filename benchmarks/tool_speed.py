@@ -58,11 +58,18 @@ def warm(*arguments: str) -> Cost:
     return min(run(*arguments), run(*arguments), key=lambda cost: cost.seconds)
 
 
+def unchecked_seconds() -> float:
+    """For each wave-instruction, without starting Python or computing a reference."""
+    with tempfile.NamedTemporaryFile() as report:
+        options = "--checks=none", f"--report={report.name}"
+        seconds = float(warm("run", *options, "benchmarks/one_call.py").output.split()[0])
+        return seconds / json.loads(Path(report.name).read_text())["instructions"]
+
+
 def main() -> int:
     verify = ("verify", "--device=emulator", "--json")
     ten = warm(*verify)
     usual, tenfold = (warm(*verify, f"--shape={m}x3072x1536") for m in (255, 2550))
-    unchecked = warm(*verify, "--checks=none", "--shape=2550x3072x1536")
     rows = [
         ("build, s", warm("build", "-o", os.devnull).seconds, 1),
         ("verify ten shapes, s", ten.seconds, 30),
@@ -73,8 +80,8 @@ def main() -> int:
             1,
         ),
         (
-            "seconds for ten million, with --checks none",
-            unchecked.seconds / unchecked.instructions * 1e7,
+            "seconds for ten million in a launch, with --checks none",
+            unchecked_seconds() * 1e7,
             1,
         ),
         ("time at ten times the problem, ratio", tenfold.seconds / usual.seconds, 10),

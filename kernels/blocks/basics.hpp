@@ -27,13 +27,16 @@ constexpr u32 ceil_div(u32 a, u32 b) { return (a + b - 1) / b; }
 constexpr u32 smaller(u32 a, u32 b) { return a < b ? a : b; }
 constexpr u32 round_up(u32 a, u32 b) { return ceil_div(a, b) * b; }
 
-// Calls `body` with 0 to Count - 1, each as a constant expression.
+template <int First, class Body, int... I>
+MXFP4_WRAPPER void call_each(Body& body, std::integer_sequence<int, I...>) {
+  ((void)body(std::integral_constant<int, First + I>{}), ...);
+}
+
+// Calls `body` with First to Count - 1, each as a constant expression. A fold compiles much faster
+// than recursion would.
 template <int Count, int First = 0, class Body>
 MXFP4_WRAPPER void unroll(Body&& body) {
-  if constexpr (First < Count) {
-    body(std::integral_constant<int, First>{});
-    unroll<Count, First + 1>(body);
-  }
+  call_each<First>(body, std::make_integer_sequence<int, (Count > First ? Count - First : 0)>{});
 }
 
 MXFP4_WRAPPER u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }

@@ -97,4 +97,4 @@ def tiled_gemm_us(
 
 def _soft_max(*times: float) -> float:
     """Units that are nearly as busy as the busiest get in its way."""
-    return sum(time**_SHARPNESS for time in times) ** (1 / _SHARPNESS)
+    return sum([time**_SHARPNESS for time in times]) ** (1 / _SHARPNESS)

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -66,16 +66,28 @@ class Expression:
             str(result)  # an undefined name raises only when it is used
             return result
 
-    def over(self, points: Iterable[Mapping[str, Any]]) -> list[float]:
-        """Its value at each point, as a number. Where it has none, that is infinite."""
-        evaluate, values = _compile_expression(self.source), []
+    def over(
+        self,
+        values: Mapping[str, Any],
+        names: Sequence[str] = (),
+        points: Iterable[Sequence[Any]] = [()],
+    ) -> list[float]:
+        """Its value with `names` set to each point, as a number. Where it has none, that is infinite."""
+        found: list[float] = []
         with self._explained():
-            for point in points:
+            _compile_expression(self.source)
+            # One rendering for all the points is many times faster than one for each.
+            targets = "".join(f"{name}, " for name in names)
+            loop = _compile_text(
+                f"{{% for ({targets}) in _points %}}{{{{ _note({self.source}) }}}}{{% endfor %}}"
+            )
+            left = iter(points)
+            while True:
                 try:
-                    values.append(float(evaluate(point) or math.inf))
+                    loop.render(values, _points=left, _note=found.append)
+                    return [float(each or math.inf) for each in found]
                 except ArithmeticError:
-                    values.append(math.inf)
-        return values
+                    found.append(math.inf)
 
     def interpolate(self, values: Mapping[str, Any]) -> str:
         """Read the source as words with `{{ }}` in them."""
@@ -193,6 +205,8 @@ class _Bounded(SandboxedEnvironment):
     concat = staticmethod(_joined)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if type(left) is type(right) is int and operator != "**" and abs(left) < 2**64:
+            return super().call_binop(context, operator, left, right)
         sizes = [len(each) for each in (left, right) if isinstance(each, str | list | tuple)]
         counts = [each for each in (left, right) if isinstance(each, int)]
         if sizes:

@@ -119,7 +119,7 @@ class Choice:
     def estimated_us(self, m: int) -> float:
         """By the variant's own quick estimate; infinite if it has none."""
         estimate = self.variant.estimate
-        return estimate.over([self.values | {"m": m}])[0] if estimate else math.inf
+        return estimate.over(self.values | {"m": m})[0] if estimate else math.inf
 
     @property
     def preference(self) -> float:
@@ -203,14 +203,11 @@ class Variant:
             raise InputError(
                 f"{self.estimate.where}: it has more than {MAX_ESTIMATES:,} points to try"
             )
-        points = [
-            dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())
-        ]
-        times = self.estimate.over([_shape_values(shape, min_m) | point for point in points])
-        for time, index in sorted(zip(times, itertools.count())):
-            if time < math.inf and isinstance(
-                choice := self._attempt(shape, min_m, {**fixed, **points[index]}), Choice
-            ):
+        points = list(itertools.product(*lists.values()))
+        times = self.estimate.over(_shape_values(shape, min_m), list(lists), points)
+        for _, index in sorted((time, i) for i, time in enumerate(times) if time < math.inf):
+            point = dict(zip(lists, points[index], strict=True))
+            if isinstance(choice := self._attempt(shape, min_m, {**fixed, **point}), Choice):
                 yield choice
 
     def _refuses(self, shape: Shape, min_m: int, fixed: Mapping[str, Value]) -> bool:
