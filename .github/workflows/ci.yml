@@ -31,3 +31,22 @@ jobs:
           path: |
             dist/verify.json
             dist/profile.html
+
+  # The stand-ins patch torch and Triton, and users have other releases of both than `make` pins.
+  releases:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {name: oldest, packages: "torch==2.10.* triton==3.6.*"}
+          - {name: newest, packages: "torch triton"}
+    name: ${{ matrix.name }} torch and Triton
+    env:
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+    steps:
+      - uses: actions/checkout@v4
+      - run: make .venv/.installed
+      - run: .venv/bin/pip install --upgrade ${{ matrix.packages }}
+      - run: .venv/bin/pytest -q -n auto tests/aiter tests/bench tests/hip tests/library tests/problems tests/profile tests/program tests/triton tests/verify

@@ -52,8 +52,8 @@ class Span(NamedTuple):
 
     @property
     def samples(self) -> list[Shape]:
-        """Where to judge it: at both ends, and at 16, 64, 256 and so on between them."""
-        inner = (4**power for power in range(2, 11) if self.min_m < 4**power < self.shape.m)
+        """Where to judge it: at both ends, and at 16, 64, 256 and so on well between them."""
+        inner = (4**power for power in range(2, 11) if self.min_m < 4**power < self.shape.m / 2)
         return [self.at(m) for m in sorted({self.min_m, *inner, self.shape.m})]
 
 

@@ -6,7 +6,7 @@ from mxfp4_bundle.report.console import table
 from mxfp4_bundle.serving.comparison import Comparison, Point
 
 BASIS = (
-    "Our times are estimated, under the timer of AMD's tables. Where aiter's is `measured`, it is "
+    "Our times are estimated, under the timer of AMD's tables. Where aiter's is measured, it is "
     "AMD's own figure for the GEMM plus an estimate of the launch that quantizes A. Both include "
     "only the library's layers. Nothing ran on a GPU here."
 )

@@ -72,9 +72,9 @@ def limit_in_words(case: CaseProfile) -> str:
     if not case.work:
         return f"limit {limit.us:.2f} µs to launch; the problem does not say how much work it is"
     return (
-        f"limit {limit.us:.2f} µs: a launch of "
-        f"{limit.memory_us:.2f} to move {size(limit.bytes)} or {limit.mfma_us:.2f} for MFMAs, "
-        f"and the timer never shows less than {limit.floor_us:.2f}"
+        f"limit {limit.us:.2f} µs: a launch, and then "
+        f"{limit.memory_us:.2f} to move {size(limit.bytes)} or {limit.mfma_us:.2f} for MFMAs; "
+        f"the timer never shows less than {limit.floor_us:.2f}"
     )
 
 
