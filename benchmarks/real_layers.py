@@ -70,7 +70,8 @@ def main() -> None:
     measured = measured_us(aiter_kernels.tuned_tables(checkout)[0])
 
     print(
-        f"{'M x N x K':<20}{'limit':>8}{'ours':>8}{'AMD':>8}{'ratio':>7}{'asm':>8}{'Triton':>8}  our choice"
+        f"{'M x N x K':<20}{'limit':>8}{'ours':>8}{'AMD':>8}{'ratio':>7}"
+        f"{'asm':>8}{'Triton':>8}  our choice"
     )
     ratios = {}
     for shape, case in ours.items():

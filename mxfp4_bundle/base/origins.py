@@ -15,7 +15,7 @@ _HEADING = re.compile(r"^# (kernels/[^\n:]+\.py)\b", re.MULTILINE)
 
 @functools.lru_cache(64)
 def origins_in(file: str) -> dict[int, tuple[str, int]]:
-    """Formatting moves lines but keeps the syntax tree. A file that has changed since does not match."""
+    """Formatting moves lines but keeps the syntax tree. An edited file no longer matches."""
     text = "".join(linecache.getlines(file))
     origins: dict[int, tuple[str, int]] = {}
     for name in _HEADING.findall(text):

@@ -36,7 +36,7 @@ def spell_spans(indices: list[int], most: int = 6) -> str:
 
 
 def describe_pattern(wrong: torch.Tensor) -> str | None:
-    """Whether a matrix's wrong elements repeat, as some lanes' would, or fill tiles, as workgroups' would."""
+    """Whether a matrix's wrong elements repeat, as lanes do, or fill whole tiles."""
     if wrong.dim() != 2 or wrong.float().mean() > _FULL:
         return None
     repeats = [
@@ -60,7 +60,8 @@ def describe_pattern(wrong: torch.Tensor) -> str | None:
                     str([down * height, across * width]) for down, across in tiles[:_EXAMPLES]
                 )
                 return (
-                    f"They fill {len(tiles)} of {shares.numel()} tiles of {min(height, len(wrong))}x{width}, first at "
+                    f"They fill {len(tiles)} of {shares.numel()} tiles of "
+                    f"{min(height, len(wrong))}x{width}, first at "
                     f"{starts}, as if some waves or workgroups were wrong"
                 )
     return None

@@ -62,7 +62,7 @@ class Estimator:
         self._profiler, self._folder = profiler, folder
 
     def estimate(self, choice: Choice) -> Estimate:
-        """Of a range, over several M. Raises ChildLostError if the candidate kills the child, or time runs out."""
+        """Over several M of a range. Raises ChildLostError if the child dies or time runs out."""
         if known := known_estimate(choice):
             return known
         path = self._folder / f"candidate_{kernel_id(choice)}.py"

@@ -146,9 +146,9 @@ class Profile:
         median, p90 = timers.likely_errors(self.timer, load_parameters())
         return (
             f"estimated for an MI355X under {timers.DESCRIPTIONS[self.timer]}, from emulated "
-            f"instructions. Half of the measured times were within {median:.0%} of their estimates, "
-            f"and nine in ten within {p90:.0%}; none was of a fused HIP kernel, so the estimate "
-            "for one is an extrapolation"
+            f"instructions. Half of the measured times were within {median:.0%} of their "
+            f"estimates, and nine in ten within {p90:.0%}; none was of a fused HIP kernel, so the "
+            "estimate for one is an extrapolation"
         )
 
     @property

@@ -75,7 +75,8 @@ class Server:
         partial = [launch.kernel for launch in self._launches[:-1] if launch.is_sampled]
         return [
             *(
-                f"{name} ({count} in a call) is not emulated; it is charged a launch and its traffic"
+                f"{name} ({count} in a call) is not emulated; "
+                "it is charged a launch and its traffic"
                 for name, count in call.torch_kernels.items()
             ),
             *(

@@ -57,7 +57,8 @@ def print_outcomes(out: Console, outcomes: list[Outcome], all_reasons: bool) -> 
         out.print()
     out.print(
         "Estimated times come from the timing model; measured ones from results.jsonl, on a "
-        "gfx950. A range's estimate is the geometric mean over several M. A winner has passed verify --strict on the emulator.",
+        "gfx950. A range's estimate is the geometric mean over several M. "
+        "A winner has passed verify --strict on the emulator.",
         soft_wrap=True,
     )
 

@@ -68,7 +68,7 @@ class Checkpoint:
         return value
 
     def is_mxfp4(self, module: str) -> bool:
-        """For a name such as `layers.0.mlp.up_proj`. With no quantization, any layer may become so."""
+        """For a name such as `layers.0.mlp.up_proj`. With no quantization, any may be."""
         with self._reading():
             return not self.quantization or self._has_mxfp4_scheme(self._names(module))
 

@@ -133,7 +133,8 @@ def _deepseek(blocks: _Blocks, index: int) -> _Block:
 
 
 _FAMILIES: dict[Callable[[_Blocks, int], _Block], str] = {
-    _dense: "llama mllama mistral mistral3 ministral ministral3 qwen2 qwen2vl qwen25vl qwen3 qwen3vl",
+    _dense: "llama mllama mistral mistral3 ministral ministral3 "
+    "qwen2 qwen2vl qwen25vl qwen3 qwen3vl",
     _all_experts: "mixtral gptoss",
     _qwen_experts: "qwen2moe qwen3moe qwen3vlmoe",
     _llama4: "llama4",

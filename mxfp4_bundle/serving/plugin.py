@@ -81,7 +81,7 @@ class Plugin:
     def take(
         self, layer: Any, name: str, dtype: Any, replace: Callable[[Any, str, Any], None]
     ) -> Taken | None:
-        """Call it on a loaded layer. Unless the result is in place, the engine must prepare it too."""
+        """For a loaded layer. Unless the result is in place, the engine must prepare it too."""
         import torch
 
         taken = taken_of(layer)
@@ -100,7 +100,8 @@ class Plugin:
         n, k = len(weight), 2 * weight.shape[1]
         if not (rows := library.listed_rows(n, k)):
             self.say(
-                f"{leaf} ({n}x{k}) is left to {self._engine}: the library does not list it from M = 1"
+                f"{leaf} ({n}x{k}) is left to {self._engine}: "
+                "the library does not list it from M = 1"
             )
             self._record_miss(PREFILL_ROWS, round_up(n, 64), round_up(k, 64))
             return None
@@ -154,7 +155,8 @@ class Plugin:
                 log.seek(0)
                 log.write("" if line in log.readlines() else line)
             self.say(
-                f"shapes that the library lacks go to a log: `mxfp4-bundle add --missed {path}` lists them"
+                "shapes that the library lacks go to a log: "
+                f"`mxfp4-bundle add --missed {path}` lists them"
             )
         except OSError as error:
             self.say(

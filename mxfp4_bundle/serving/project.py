@@ -16,7 +16,8 @@ def shapes_yaml(checkpoint: Checkpoint, model: Model, tp: int, max_batch: int) -
     if not model.layers:
         raise InputError(
             f"{checkpoint.path}: the model has no dense MXFP4 layer, so a library would serve "
-            f"nothing. Its quant_method is {checkpoint.method}. Left out: {'; '.join(model.left_out)}"
+            f"nothing. Its quant_method is {checkpoint.method}. "
+            f"Left out: {'; '.join(model.left_out)}"
         )
     by_size: dict[tuple[int, int], list[Layer]] = defaultdict(list)
     for layer in model.layers:

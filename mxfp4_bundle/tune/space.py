@@ -21,7 +21,7 @@ Point = tuple[Variant, tuple[tuple[str, Value], ...]]
 
 
 class Space:
-    """Starts at the current choice and each variant's best guesses, then works outward from the best.
+    """Starts at the current choice and each variant's best guesses, and works outward.
 
     Neighbours differ in one parameter, and illegal points are stepped over. It has converged when
     no point is left, or when many trials in a row have brought no gain.

@@ -108,7 +108,8 @@ def test_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "before",
     [
-        "shapes:\n  - m: 4\n    n: 64\n    k: 896\n    variant: generic\n    params:\n      # why\nfallback: error\n",
+        "shapes:\n  - m: 4\n    n: 64\n    k: 896\n    variant: generic\n"
+        "    params:\n      # why\nfallback: error\n",
         "shapes:\n  - {m: 4, n: &n 64, k: &k 896}  # why\n  - {m: 8, n: *n, k: *k}\n",
     ],
 )

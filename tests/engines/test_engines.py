@@ -103,9 +103,7 @@ def block(project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
 def test_the_library_runs_the_layers_that_it_lists(project, engine):
     ran, output, report = block(project, engine)
     assert ran == {
-        **dict.fromkeys(
-            ["qkv_proj", "o_proj", "gate_up_proj", "down_proj"], ["library", "shuffled"]
-        ),
+        **{f"{name}_proj": ["library", "shuffled"] for name in ("qkv", "o", "gate_up", "down")},
         "kv_b_proj": ["library", "intact"],
         "unlisted_proj": ["engine", "intact"],
     }

@@ -1,4 +1,4 @@
-"""The library's call. It needs a GPU: `--gfx950` gives one, and on NVIDIA's it takes Triton's variant."""
+"""The library's call. It needs `--gfx950` or a GPU. On NVIDIA's it takes Triton's variant."""
 
 import importlib
 import os

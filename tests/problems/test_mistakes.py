@@ -60,3 +60,12 @@ def test_the_explanation(words):
 
 def test_one_wrong_element_proves_no_cause():
     assert "reproduces them:" not in explained(only(C * 2, slice(0, 1), slice(0, 1)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_bits_get_a_description_and_no_cause(seed):
+    generator = torch.Generator().manual_seed(seed)
+    operands = mxfp4.Operands.generate(Shape([1, 3, 17][seed % 3], 64, 64 * (1 + seed % 4)), seed)
+    bits = torch.randint(2**16, operands.expected().shape, generator=generator).short()
+    output = (bits | [0, 0x7F00, 0x7F80, -1][seed // 3]).view(torch.bfloat16)
+    assert "reproduces them:" not in GemmTrial(operands, 1, None, is_relative=True).explain(output)

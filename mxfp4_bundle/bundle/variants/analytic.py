@@ -1,7 +1,7 @@
 """A quick estimate of a tiled GEMM from its sizes alone, with which `build` chooses parameters.
 
 It needs no compiler, and only has to put candidates in order. Times are in cycles until the end.
-The constants are a least-squares fit to the timing model's estimates of `pipelined` on random layers.
+The constants were fitted to the timing model's estimates of `pipelined` on random layers.
 """
 
 import math

@@ -72,7 +72,7 @@ class Expression:
         names: Sequence[str] = (),
         points: Iterable[Sequence[Any]] = [()],
     ) -> list[float]:
-        """Its value with `names` set to each point, as a number. Where it has none, that is infinite."""
+        """Its value with `names` set to each point, or infinity where it has none."""
         found: list[float] = []
         with self._explained():
             _compile_expression(self.source)

@@ -14,6 +14,7 @@ Guess = tuple[str, Tensor]
 _ENOUGH = 4  # wrong elements that a guess must reproduce, so that it cannot be by chance
 _MAX_PRODUCTS = 2**33  # of one guess
 _FIT_ELEMENTS = 4096
+_MOST_REPEATS = 64
 _FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], dtype=torch.float32)
 
 
@@ -88,7 +89,8 @@ def _permutations(output: Tensor, expected: Tensor, wrong: Tensor) -> Iterator[G
         here, there = (
             [int(i) // across * height, int(i) % across * width] for i in (moved[0], homes[0])
         )
-        text = f"right values are in the wrong places: the {height}x{width} piece at {here} belongs at {there}"
+        example = f"the {height}x{width} piece at {here} belongs at {there}"
+        text = f"right values are in the wrong places: {example}"
         yield text, _joined(guess, expected)
 
 
@@ -183,9 +185,12 @@ def _parts_of_k(output: Tensor, wrong: Tensor, a: Tensor, b: Tensor) -> Iterator
             parts, output[rows, columns, None].double(), driver="gelsd"
         ).solution[:, 0]
         counts = counts.round().float().repeat_interleave(width)
+        if not counts.abs().max() <= _MOST_REPEATS:
+            continue
         words = {0: "missing", 2: "counted twice", -1: "subtracted"}
         faults = [
-            f"k = {spell_spans((counts == count).nonzero()[:, 0].tolist())} is {words.get(count, f'counted {count} times')}"
+            f"k = {spell_spans((counts == count).nonzero()[:, 0].tolist())} "
+            f"is {words.get(count, f'counted {count} times')}"
             for count in map(int, counts.unique())
             if count != 1
         ]

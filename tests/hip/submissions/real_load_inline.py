@@ -9,7 +9,7 @@ import torch
 from torch.utils import cpp_extension
 
 importlib.reload(cpp_extension)
-torch.version.hip = "7.1.0"
+torch.version.hip, torch.version.cuda = "7.1.0", None
 cpp_extension.IS_HIP_EXTENSION = True
 cpp_extension.ROCM_HOME = cpp_extension.HIP_HOME = os.environ["ROCM_PATH"]
 cpp_extension.ROCM_VERSION = (7, 1)
