@@ -1391,13 +1391,12 @@ def build_hip(name, source, flags, **options):
         is_python_module=False,
         **options,
     )
-    entry = ctypes.CDLL(path).mxfp4_launch
-    entry.argtypes = [ctypes.c_void_p] * 6 + [ctypes.c_int] * 3
-    entry.restype = ctypes.c_int
-    return entry
+    unit = ctypes.CDLL(path)
+    unit.mxfp4_launch.argtypes = [ctypes.c_void_p] * 6 + [ctypes.c_int] * 3
+    return unit
 
 
-HIP_ENTRIES = [
+HIP_UNITS = [
     build_hip("mxfp4_c0a4fb308574", HIP_SOURCE, ["-O3"]),
 ]
 
@@ -1419,7 +1418,7 @@ def launch_hip(a, b_shuffle, b_scale_sh, out, workspace):
     counters = zeroed_counters((m, n, k), count, a.device) if count else None
     tensors = (a, b_shuffle, b_scale_sh, out, workspace, counters)
     pointers = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
-    status = HIP_ENTRIES[plan.unit](*pointers, m, n, k)
+    status = HIP_UNITS[plan.unit].mxfp4_launch(*pointers, m, n, k)
     if status:
         cause = "no HIP kernel serves it" if status < 0 else f"HIP error {status}"
         raise RuntimeError(f"cannot launch {m}x{n}x{k}: {cause}")

@@ -13,7 +13,7 @@ from mxfp4_bundle.leaderboard import lint
 from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION, MAX_TENSOR_BYTES
 
 TARGETS = {"leaderboard": "submission.py.j2", "library": "library.py.j2"}
-_STOCK = "aiter_stock"
+_STOCK, _CONVERTER = "aiter_stock", "as_bf16.hip"
 _LINE_LENGTH = 88  # black's default, so that running black on a bundle changes nothing
 
 
@@ -54,6 +54,8 @@ def _units(catalog: Catalog, plans: list[Plan], values: dict[str, Any]) -> list[
     for flags in dict.fromkeys(plan.flags for plan in plans if plan.hip_lines):
         own = [plan for plan in plans if plan.hip_lines and plan.flags == flags]
         source = Sources(catalog.project, own).cpp
+        if values["library"] and not units:
+            source.include(_CONVERTER, own[0].variant.where)
         parts = {"plans": own, "kernels": source.text, "contents": source.contents}
         text = f"\n{catalog.templates.render('dispatch.hip.j2', values | parts).rstrip()}\n"
         variable = f"HIP_SOURCE_{len(units) + 1}" if units else "HIP_SOURCE"

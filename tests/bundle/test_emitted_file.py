@@ -127,7 +127,7 @@ def test_errors_name_the_shape(load):
         call(module, *inputs(4, 64, 64))
     with pytest.raises(ValueError, match="no kernel for the shape 5x64x64"):
         call(module, *inputs(5, 64, 64))
-    assert module.HIP_ENTRIES[0](*[None] * 6, 5, 64, 64) == -1
+    assert module.HIP_UNITS[0].mxfp4_launch(*[None] * 6, 5, 64, 64) == -1
 
 
 def test_aiter_is_imported_only_for_a_shape_that_is_not_listed(load, monkeypatch):

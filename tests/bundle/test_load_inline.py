@@ -61,4 +61,4 @@ def test_torch_builds_the_source_unchanged_for_gfx950(rocm, tmp_path, monkeypatc
     arguments = (rocm / "arguments").read_text().split()
     assert [word for word in arguments if "offload-arch" in word] == ["--offload-arch=gfx950"]
     assert "-O3" in arguments
-    assert module["HIP_ENTRIES"][0](*[ctypes.c_void_p()] * 6, 1, 64, 64) == 42
+    assert module["HIP_UNITS"][0].mxfp4_launch(*[ctypes.c_void_p()] * 6, 1, 64, 64) == 42

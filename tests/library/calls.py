@@ -89,6 +89,25 @@ def test_bias_out_and_strides(library, size, dtype):
     assert (frame[:, :4] == 7).all() and (frame[:, -4:] == 7).all()
 
 
+def test_every_fp16_value_and_every_code_quantizes_as_it_should(library):
+    halves = torch.arange(2**16).short().view(torch.float16)
+    a = halves[halves.isfinite()].view(-1, 32).roll(5, 1).T.contiguous().T.reshape(31, -1)
+    k = a.shape[1]
+    wanted = reference.quantize(a)
+    for ours, theirs in zip(
+        reference.quantize(library.as_bf16(a.cuda(), None, k, k).cpu()), wanted, strict=True
+    ):
+        assert torch.equal(ours, theirs)
+    codes, scales = (
+        torch.arange(256).byte().expand(6, -1),
+        torch.tensor([[2, 100, 127, 130, 250, 255]]).byte().T.expand(-1, 16),
+    )
+    found = library.as_bf16(codes.cuda(), scales.cuda(), 512, 512).cpu().float()
+    torch.testing.assert_close(
+        found, reference.dequantize(codes, scales), rtol=0, atol=0, equal_nan=True
+    )
+
+
 def test_fp16_results_keep_their_precision(library):
     case = Case(library, 5, 128, 1024, torch.float16)
     output = library.mxfp4_mm(case.a, *case.weights, case.bias)
@@ -131,7 +150,7 @@ def test_a_large_batch_goes_in_parts_and_is_reported(library):
 def test_a_batch_past_32_bit_offsets_is_split(library, monkeypatch):
     parts, names = [], library.multiply.__globals__
     monkeypatch.setitem(names, "run_plan", lambda a, *rest: parts.append(len(a)) or rest[3])
-    monkeypatch.setitem(names, "checked_operands", lambda a, b, scales: (a, b))
+    monkeypatch.setitem(names, "checked_operands", lambda a, a_scale, b, scales: (a, b))
     monkeypatch.setattr(torch.cuda, "device", lambda device: torch.no_grad())
     a, b = (
         torch.empty(size, dtype=torch.bfloat16, device="meta")

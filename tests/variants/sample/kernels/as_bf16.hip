@@ -1,0 +1,1 @@
+// These tests pass only what needs no conversion.
