@@ -52,7 +52,7 @@ def needs_include_paths(source: str) -> bool:
 
 
 def compile_flags(source: str) -> list[str]:
-    """Search paths, and the macros that `source` clears before our precompiled header is due."""
+    """Search paths, the standard, and the macros that `source` clears before torch's headers."""
     if not find_compiler().has_libstdcxx:
         raise UnjudgedError("torch's C++ headers need the system's libstdc++: install g++")
     python = Path(sysconfig.get_path("include", scheme="posix_prefix"))
@@ -63,7 +63,13 @@ def compile_flags(source: str) -> list[str]:
     folders = (_empty_headers(empty), INCLUDE, torch, torch / "torch/csrc/api/include", python)
     opening = _TORCH_INCLUDE.split(source, maxsplit=1)[0]
     cleared = re.findall(r"^\s*#\s*undef\s+(__HIP_NO_HALF_\w+)", opening, re.M)
-    return [*(f"-isystem{folder}" for folder in folders), *(f"-U{name}" for name in cleared)]
+    # The runner's torch takes C++17, but the headers of 2.14 and later need more.
+    needs_more = "__cplusplus < 202002L" in (torch / "ATen/ATen.h").read_text(encoding="utf-8")
+    return [
+        *(f"-isystem{folder}" for folder in folders),
+        *(f"-U{name}" for name in cleared),
+        *["-std=c++20"] * needs_more,
+    ]
 
 
 def link_flags() -> list[str]:
