@@ -15,8 +15,6 @@ from mxfp4_bundle.leaderboard import submit
 from mxfp4_bundle.toolchain import compiler
 from mxfp4_bundle.toolchain.binaries import NO_DISASSEMBLER
 
-_RUNNERS_TRITON = "3.6"
-
 
 @dataclass(frozen=True)
 class Check:
@@ -70,8 +68,8 @@ def _version(package: str) -> str:
 
 def _triton() -> str:
     version = _version("triton")
-    is_runners = version.startswith(f"{_RUNNERS_TRITON}.")
-    return version if is_runners else f"{version}; the leaderboard's is {_RUNNERS_TRITON}"
+    is_runners = version.startswith(f"{compiler.RUNNERS_TRITON}.")
+    return version if is_runners else f"{version}; the leaderboard's is {compiler.RUNNERS_TRITON}"
 
 
 def _generator() -> str:

@@ -20,12 +20,11 @@ from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.bench.results import ShapeTime
 from mxfp4_bundle.isolation.worker import Last
 from mxfp4_bundle.leaderboard.records import Measurement
-from mxfp4_bundle.problems.problem import Case, Entry, Problem
+from mxfp4_bundle.problems.problem import SEED_STEP, Case, Entry, Problem
 from mxfp4_bundle.verify.outcome import make_call
 
 # The leaderboard's own figures.
 _FILL_BYTES = 4 * 16000 * 2**20
-_SEED_STEP = 13
 _FEWEST_RUNS = 3
 _ENOUGH_ERROR = 0.001
 _MOST_GPU_US = 30e6
@@ -81,7 +80,7 @@ def _time_case(
     durations: list[float] = []
     deadline = math.inf
     for call in range(_WARM_UPS + runs):
-        trial = problem.trial(replace(case, seed=case.seed + _SEED_STEP * call), backend)
+        trial = problem.trial(replace(case, seed=case.seed + SEED_STEP * call), backend)
         outcome = make_call(backend, timer, trial, backend.upload(trial))
         if not outcome.is_right:
             findings = outcome.errors or [Finding("mismatch", outcome.complaint)]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mxfp4_bundle.base.errors import BundleError, InputError
-from mxfp4_bundle.bundle.config import Config
+from mxfp4_bundle.bundle.config import TARGETS, Config
 from mxfp4_bundle.bundle.identity import digest, identity_comment
 from mxfp4_bundle.bundle.plan import Plan, Sources
 from mxfp4_bundle.bundle.python import check_bundle, merge_imports, string_literal
@@ -12,7 +12,6 @@ from mxfp4_bundle.bundle.variants import GENERIC, Catalog
 from mxfp4_bundle.leaderboard import lint
 from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION, MAX_TENSOR_BYTES
 
-TARGETS = {"leaderboard": "submission.py.j2", "library": "library.py.j2"}
 _STOCK, _CONVERTER = "aiter_stock", "as_bf16.hip"
 _LINE_LENGTH = 88  # black's default, so that running black on a bundle changes nothing
 

@@ -8,7 +8,7 @@ from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.calibrate import amd_table, calibration, submissions
 from mxfp4_bundle.calibrate.calibration import SMALL_M, summarize
-from mxfp4_bundle.calibrate.samples import Sample, in_parallel, sample_of
+from mxfp4_bundle.calibrate.samples import in_parallel, sample_of
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 
 
@@ -22,7 +22,7 @@ def calibrate(
         s for file, each in files.items() for s in submissions.samples_of(file, each, settings)
     ]
     submitted, model = submissions.distinct(every), load_parameters()
-    tested = set() if only_score else calibration.held_out((row.k, row.n) for row in rows)
+    tested = calibration.held_out((row.k, row.n) for row in rows)
     if not only_score:
         fitted = calibration.thinned([row for row in rows if (row.k, row.n) not in tested])
         samples = filter(None, in_parallel(sample_of, fitted, "emulating AMD's kernels"))
@@ -38,29 +38,23 @@ def calibrate(
     result = summarize(ratio for _, ratio in ratios)
     result["not_run"] = len(rows) - len(ratios)
     result["small_m"] = summarize(ratio for row, ratio in ratios if row.m <= SMALL_M)
-    if tested:
-        blind = [(row, ratio) for row, ratio in ratios if (row.k, row.n) in tested]
-        result["held_out"] = errors = summarize(ratio for _, ratio in blind)
-        result["held_out_small_m"] = summarize(ratio for row, ratio in blind if row.m <= SMALL_M)
-        model = _with_errors(model, "kernel", errors)
+    blind = [(row, ratio) for row, ratio in ratios if (row.k, row.n) in tested]
+    result["held_out"] = summarize(ratio for _, ratio in blind)
+    result["held_out_small_m"] = summarize(ratio for row, ratio in blind if row.m <= SMALL_M)
+    unseen = {"kernel": result["held_out"]}
     if submitted:
         result["submissions_not_run"] = sum(map(len, files.values())) - len(every)
-        result |= _score_submissions(submitted, model, only_score)
-        model = model if only_score else _with_errors(model, "leaderboard", result["other_authors"])
-    return model, result
+        result["submissions"] = summarize(sample.ratio(model) for sample in submitted)
+        blind_to_author = summarize(calibration.by_other_authors(submitted, model))
+        result["other_authors"] = unseen["leaderboard"] = blind_to_author
+    return model if only_score else _with_errors(model, unseen), result
 
 
-def _score_submissions(
-    samples: list[Sample], model: Parameters, only_score: bool
-) -> dict[str, Any]:
-    groups = {"submissions": summarize(sample.ratio(model) for sample in samples)}
-    if not only_score:
-        groups["other_authors"] = summarize(calibration.by_other_authors(samples, model))
-    return groups
-
-
-def _with_errors(model: Parameters, timer: str, errors: dict[str, Any]) -> Parameters:
-    figures = {f"{timer}_error": errors["median_error"], f"{timer}_error_p90": errors["p90_error"]}
+def _with_errors(model: Parameters, by_timer: dict[str, dict[str, Any]]) -> Parameters:
+    figures = {}
+    for timer, errors in by_timer.items():
+        figures[f"{timer}_error"] = errors["median_error"]
+        figures[f"{timer}_error_p90"] = errors["p90_error"]
     return replace(
         model, **{name: max(round(each, 3), 0.001) for name, each in figures.items() if each}
     )

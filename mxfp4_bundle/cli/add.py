@@ -6,7 +6,7 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import read_text
 from mxfp4_bundle.bundle.config import load_config, write_choices
 from mxfp4_bundle.bundle.span import Span, outside
-from mxfp4_bundle.cli._options import FILE, SHAPE, shapes_file_option
+from mxfp4_bundle.cli._options import FILE, SHAPE
 
 _MAX_LOG_BYTES = 1_000_000
 
@@ -17,14 +17,18 @@ _MAX_LOG_BYTES = 1_000_000
 @click.option(
     "--variant", help="Give the shapes to this variant, even where they are listed already."
 )
-@shapes_file_option
-def add(
-    spans: tuple[Span, ...], missed: Path | None, variant: str | None, shapes_file: Path | None
-) -> None:
+@click.option(
+    "--shapes",
+    "path",
+    type=FILE,
+    default="shapes.yaml",
+    show_default=True,
+    help="The project's shapes file.",
+)
+def add(spans: tuple[Span, ...], missed: Path | None, variant: str | None, path: Path) -> None:
     """Add shapes, or ranges of M such as 1-64x4096x512, to shapes.yaml."""
     if not spans and not missed:
         raise click.UsageError("name a shape, or a log with --missed")
-    path = shapes_file or Path("shapes.yaml")
     config = load_config(path)
     listed = [] if variant else [entry.choice.span for entry in config.entries]
     new: list[Span] = []

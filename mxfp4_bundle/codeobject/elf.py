@@ -47,7 +47,6 @@ class Kernel:
     lds_bytes: int
     scratch_bytes: int
     vgprs: int  # as in the metadata, which counts the AGPRs in
-    agprs: int
     sgprs: int
     spills: int
     max_threads: int
@@ -210,7 +209,6 @@ def _kernel(fields: dict[str, Any], symbols: dict[str, tuple[int, int]]) -> Kern
         lds_bytes=fields[".group_segment_fixed_size"],
         scratch_bytes=fields[".private_segment_fixed_size"],
         vgprs=fields[".vgpr_count"],
-        agprs=fields.get(".agpr_count", 0),
         sgprs=fields[".sgpr_count"],
         spills=fields.get(".vgpr_spill_count", 0) + fields.get(".sgpr_spill_count", 0),
         max_threads=fields[".max_flat_workgroup_size"],

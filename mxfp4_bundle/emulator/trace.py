@@ -34,12 +34,9 @@ class Trait(enum.IntFlag):
     """The traits in core/isa/instruction.hpp that cost time."""
 
     TRANSCENDENTAL = 1 << 0
-    LOAD = 1 << 8
     STORE = 1 << 9
     ATOMIC = 1 << 10
-    TO_LDS = 1 << 11
     COHERENT = 1 << 14
-    SKIPS_L1 = 1 << 15
     WRITES_BACK_L2 = 1 << 16
     INVALIDATES_L1 = 1 << 17
     ENDS_WAVE = 1 << 21

@@ -36,6 +36,8 @@ TRITON_AUTOTUNE_TRIAL = "_bench"
 TRITON_COMPILE = "_do_compile"
 TRITON_DEFAULT_DRIVER = "_default"
 TRITON_LOAD = "_init_handles"
+# Where a JITFunction keeps its text, which files patch.
+TRITON_SOURCE = "_src"
 # Those that only a GPU build of torch has, and that are added.
 CURRENT_RAW_STREAM = "_cuda_getCurrentRawStream"
 CLEAR_WORKSPACES = "_cuda_clearCublasWorkspaces"

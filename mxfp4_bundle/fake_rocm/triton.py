@@ -15,10 +15,9 @@ from mxfp4_bundle.base.places import running_line, users_lines
 from mxfp4_bundle.base.shortage import shortage_behind
 from mxfp4_bundle.fake_rocm import patching, private
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+from mxfp4_bundle.toolchain.compiler import RUNNERS_TRITON
 
-RUNNERS_VERSION = "3.6"  # the one that comes with torch 2.10
-
-_ADVICE = f"try again with triton=={RUNNERS_VERSION}.0"
+_ADVICE = f"try again with triton=={RUNNERS_TRITON}.0"
 _REMOVED_SINCE = re.compile("Block pointers|boundary_check|padding_option|thread_barrier")
 
 
@@ -30,21 +29,21 @@ def note_version(gpu: EmulatedGpu) -> None:
     """For a case that went wrong: another Triton accepts other code, and compiles it otherwise."""
     if version := _other_version():
         gpu.note(
-            f"this is Triton {version} and the runner has {RUNNERS_VERSION}; "
+            f"this is Triton {version} and the runner has {RUNNERS_TRITON}; "
             f"if the fault may lie in the difference, {_ADVICE}"
         )
 
 
 def _other_version() -> str:
     version = getattr(sys.modules.get("triton"), "__version__", "")
-    return "" if version.startswith(f"{RUNNERS_VERSION}.") else version
+    return "" if version.startswith(f"{RUNNERS_TRITON}.") else version
 
 
 def _adapt(gpu: EmulatedGpu) -> None:
     import triton
 
     if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
-        gpu.refuse(f"Triton {triton.__version__} is too old; install {RUNNERS_VERSION} or newer")
+        gpu.refuse(f"Triton {triton.__version__} is too old; install {RUNNERS_TRITON} or newer")
     from mxfp4_bundle.fake_rocm.triton_driver import Driver
 
     driver = Driver(gpu)

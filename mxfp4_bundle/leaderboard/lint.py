@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.base.files import read_bytes
+from mxfp4_bundle.problems.mxfp4.shape import BOARD
 
 BANNED_WORD = "stream"
 MAX_BYTES = 1_000_000
@@ -116,7 +117,7 @@ def _header(text: str, name: str) -> Iterator[Problem]:
         elif key == "leaderboard" and len(words) > 3:
             yield Problem("header", "the leaderboard's name must be one word", name, number)
         seen.add(key)
-    for key, value in (("leaderboard", "amd-mxfp4-mm"), ("gpu", "MI355X")):
+    for key, value in (("leaderboard", BOARD), ("gpu", "MI355X")):
         if key not in seen:
             message = f"with no `#!POPCORN {key} {value}` line, popcorn needs --{key}"
             yield Problem("header", message, name, 1, "warning")

@@ -13,10 +13,9 @@ import torch
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.shortage import shortage_behind
-from mxfp4_bundle.problems.problem import Site, Value
-from mxfp4_bundle.problems.trial import Mismatch, Trial, tensors_of, with_tensors
+from mxfp4_bundle.problems.problem import SEED_STEP, Site, Value
+from mxfp4_bundle.problems.trial import Mismatch, Trial, cloned
 
-_SEED_STEP = 13  # the leaderboard's, between the calls of a ranked run
 _LONGEST_MESSAGE = 1000
 
 
@@ -66,7 +65,7 @@ class FolderTrial(Trial):
         with _as_reference(self.site):
             torch.manual_seed(self.seed)
             data = generate(**self.params, **({"seed": self.seed} if takes_seed else {}))
-            return with_tensors(data, map(_cloned, tensors_of(data)))  # as the runner does
+            return cloned(data)  # as the runner does
 
     def compare(self, output: Any, skip: torch.Tensor | None = None) -> Mismatch | None:
         try:
@@ -83,7 +82,7 @@ class FolderTrial(Trial):
         return Mismatch(complaint[:_LONGEST_MESSAGE]) if complaint else None
 
     def varied(self, step: int) -> "FolderTrial":
-        return replace(self, seed=self.seed + _SEED_STEP * step)
+        return replace(self, seed=self.seed + SEED_STEP * step)
 
     def _complaint_about(self, output: Any) -> str:
         check, data = reference_function("check_implementation", self.site), self.inputs()
@@ -94,9 +93,3 @@ class FolderTrial(Trial):
             if isinstance(answer, bool):
                 is_good, message = answer, ""
             return "" if is_good else str(message or "the problem's check refused the result")
-
-
-def _cloned(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.dtype == torch.float4_e2m1fn_x2:  # torch has few operations on it
-        return tensor.view(torch.uint8).clone().view(tensor.dtype)
-    return tensor.detach().clone()

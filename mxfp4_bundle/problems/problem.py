@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Entry = Callable[[Any], Any]
 Value = int | float | bool | str
 
+SEED_STEP = 13  # the leaderboard's, between the calls of a ranked run
+
 
 @dataclass(frozen=True)
 class Params:

@@ -100,6 +100,15 @@ def with_tensors(tree: Any, tensors: Iterator[torch.Tensor]) -> Any:
     return tree
 
 
+def cloned(tree: Any) -> Any:
+    def clone(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.dtype == torch.float4_e2m1fn_x2:  # torch has few operations on it
+            return tensor.view(torch.uint8).clone().view(tensor.dtype)
+        return tensor.detach().clone()
+
+    return with_tensors(tree, map(clone, tensors_of(tree)))
+
+
 def storage_bytes(tensor: torch.Tensor) -> torch.Tensor:
     """All the memory behind a tensor. A write through this leaves its version as it was."""
     return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())

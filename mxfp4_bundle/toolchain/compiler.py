@@ -19,6 +19,7 @@ from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.base.shortage import shortage_in
 
 OLDEST_LLVM = 20  # the first release that knows gfx950
+RUNNERS_TRITON = "3.6"  # the one that comes with torch 2.10
 RUNNERS_LLVM = "the runner's LLVM 20.0.0git (ROCm 7.1.0)"
 _WHEEL = "7.1.0.555.43"
 INSTALL_RUNNERS_LLVM = f"pip install rocm-llvm-python=={_WHEEL} (for Python up to 3.13)"

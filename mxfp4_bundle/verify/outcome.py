@@ -13,6 +13,7 @@ from mxfp4_bundle.problems.problem import Entry
 from mxfp4_bundle.problems.trial import (
     Mismatch,
     Trial,
+    cloned,
     named_tensors,
     storage_bytes,
     tensors_of,
@@ -86,7 +87,7 @@ def _judge_output(backend: Backend, outcome: Outcome, output: Any) -> None:
         name: mask for name, t in tensors.items() if (mask := backend.undefined(t)) is not None
     }
     mismatch = outcome.trial.compare(output)
-    outcome.output = with_tensors(output, (_copy(tensor) for tensor in tensors.values()))
+    outcome.output = with_tensors(output, map(cloned, tensors.values()))
     outcome.wrong_count = mismatch.count if mismatch else 0
     if mismatch and mismatch.is_of_form:
         outcome.findings.append(Finding("mismatch", mismatch.message))
@@ -137,12 +138,6 @@ def _trace(backend: Backend, name: str, output: torch.Tensor, mask: torch.Tensor
     }
     unwritten = [Finding("unwritten-output", f"nothing wrote {elements}")] if None in causes else []
     return [*findings.values(), *unwritten]
-
-
-def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.dtype == torch.float4_e2m1fn_x2:
-        return tensor.view(torch.uint8).clone().view(tensor.dtype)
-    return tensor.detach().clone()
 
 
 @dataclass(frozen=True)

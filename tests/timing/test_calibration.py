@@ -70,3 +70,4 @@ def test_the_shipped_model_scores_well_on_amds_small_rows(tmp_path):
     assert (score["rows"], score["not_run"]) == (12, 1)
     assert 0 < score["median_error"] < 0.15
     assert score["median_error"] < score["p90_error"]
+    assert 0 < score["held_out"]["rows"] < 12

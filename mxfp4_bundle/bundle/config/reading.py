@@ -11,14 +11,14 @@ from mxfp4_bundle.base.files import DATA_DIR, read_text
 from mxfp4_bundle.bundle.config.shapes import Listing, located, read_listings
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.mxfp4.shape import BOARD, Shape
 
 FILE_NAME = "shapes.yaml"
 MAX_CONFIG_BYTES = 131_072
-TARGETS = ("leaderboard", "library")
+TARGETS = {"leaderboard": "submission.py.j2", "library": "library.py.j2"}
 FALLBACKS = ("generic", "aiter", "error")
 
-_HEADER = {"leaderboard": "amd-mxfp4-mm", "gpu": "MI355X"}
+_HEADER = {"leaderboard": BOARD, "gpu": "MI355X"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Config:
     fallback: str
     entries: tuple[Entry, ...]
     catalog: Catalog
-    target: str = TARGETS[0]  # what `build` makes unless it is told
+    target: str = "leaderboard"  # what `build` makes unless it is told
 
     @classmethod
     def from_choices(
@@ -94,7 +94,7 @@ def parse_config(text: str, path: Path) -> Config:
         for listing in listings
         for choice in _choices(listing, catalog)
     )
-    target = fields["target"].option("target", TARGETS) if "target" in fields else TARGETS[0]
+    target = fields["target"].option("target", (*TARGETS,)) if "target" in fields else Config.target
     return Config(path, leaderboard, gpu, fallback, entries, catalog, target)
 
 

@@ -8,14 +8,20 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from mxfp4_bundle.fake_rocm import private
 from mxfp4_bundle.fake_rocm.aiter import context
 
 
 class _Equivalent(triton.JITFunction):
     """Its source is not aiter's, so a patch that was written for aiter's would miss."""
 
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        if private.TRITON_SOURCE not in vars(self):
+            raise private.missing("triton", f"JITFunction.{private.TRITON_SOURCE}")
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "_src" and name in vars(self):
+        if name == private.TRITON_SOURCE and name in vars(self):
             context.refuse_missing(f"the source of aiter's {self.__name__}")
         super().__setattr__(name, value)
 
