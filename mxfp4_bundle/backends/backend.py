@@ -38,6 +38,10 @@ class Backend(ABC):
         """`schedule` seeds the order of the workgroups, where that can be chosen."""
         return self.watch(lambda: entry(inputs))
 
+    def on_callers_stream(self, entry: Entry) -> Entry:
+        """`entry`, called with a side stream current, where work that strays from it shows."""
+        return entry
+
     def upload(self, trial: Trial) -> Any:
         """The trial's inputs, at new addresses."""
         inputs = trial.inputs()

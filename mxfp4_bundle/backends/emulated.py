@@ -72,6 +72,9 @@ class Emulation(Backend):
                 self.gpu.report("unsupported", f"the product was computed on the CPU, by {what}")
         return activity
 
+    def on_callers_stream(self, entry: Entry) -> Entry:
+        return self.gpu.queues.on_callers_stream()(entry)
+
     def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor:
         is_defined = role.padding is None and not self.memory.has_junk(values)
         tensor = self.memory.moved(values, role.name, is_defined, role.is_read_only)

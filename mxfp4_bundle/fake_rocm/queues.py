@@ -1,8 +1,10 @@
 """Puts work on streams, or into the graph that a stream is capturing."""
 
+import contextlib
+import functools
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from mxfp4_bundle.base.findings import Finding
@@ -40,6 +42,7 @@ class Queues:
         self.current = _Current()  # torch's
         self._report = report
         self._captures: dict[int, Graph] = {}
+        self._last_work: dict[int, Work] = {}
 
     def capture_on(self, stream: int) -> Graph | None:
         return self._captures.get(stream)
@@ -56,8 +59,29 @@ class Queues:
         step(stream)
 
     def did(self, stream: int, work: Work, footprints: Iterable[Footprint]) -> None:
+        self._last_work[stream] = work
         for race in self.streams.add(stream, work, footprints):
             self._report(race)
+
+    @functools.cached_property
+    def _callers(self) -> int:
+        return self.streams.create(is_blocking=False)
+
+    @contextlib.contextmanager
+    def on_callers_stream(self) -> Iterator[None]:
+        """Make a side stream current, as an engine does. It must wait for all the work within."""
+        before, self.current.stream = self.current.stream, self._callers
+        try:
+            yield
+        finally:
+            self.current.stream = before
+        for stream, work in self._last_work.items():
+            if not self.streams.has_waited(self._callers, stream):
+                message = (
+                    f"{work.name} ran on {name_of(stream)}, which the caller's stream does not "
+                    "wait for; launch it on the current stream (`problem.queue` in a HIP variant)"
+                )
+                self._report(Finding("launch", message, where=work.where))
 
     def record(self, event: Event, stream: int) -> None:
         def step(on: int) -> None:
@@ -102,4 +126,5 @@ class Queues:
     def settle(self) -> None:
         """As between two calls or two tests: nothing is running or capturing."""
         self._captures.clear()
+        self._last_work.clear()
         self.synchronize()

@@ -67,6 +67,10 @@ class Streams:
     def wait(self, stream: int, mark: Clock) -> None:
         _join(self._clock_of(stream), mark)
 
+    def has_waited(self, stream: int, other: int) -> bool:
+        """Whether the next work on `stream` comes after all that `other` has been given."""
+        return _covers(self._clock_of(stream), self._clocks[other], other)
+
     def host_waits(self, mark: Clock | None = None) -> None:
         """With no mark, for the whole device."""
         for clock in self._clocks.values() if mark is None else [mark]:

@@ -21,6 +21,16 @@ SEED_STEP = 13  # the leaderboard's, between the calls of a ranked run
 
 
 @dataclass(frozen=True)
+class OnCallersStream:
+    """An entry that promises to do its work on torch's current stream, whichever that is."""
+
+    entry: Entry
+
+    def __call__(self, data: Any) -> Any:
+        return self.entry(data)
+
+
+@dataclass(frozen=True)
 class Params:
     """What a problem folder has in place of a shape."""
 

@@ -9,7 +9,7 @@ from mxfp4_bundle.backends.backend import Backend
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.problems.elements import describe_elements
-from mxfp4_bundle.problems.problem import Entry
+from mxfp4_bundle.problems.problem import Entry, OnCallersStream
 from mxfp4_bundle.problems.trial import (
     Mismatch,
     Trial,
@@ -65,6 +65,8 @@ def make_call(
         for role, tensor in zip(trial.roles(inputs), tensors, strict=True)
         if role.is_read_only
     ]
+    if isinstance(entry, OnCallersStream):
+        entry = backend.on_callers_stream(entry)
     call = backend.call(entry, inputs, schedule)
     output, call.result = call.result, None
     outcome = Outcome(trial, call, schedule, list(call.findings))

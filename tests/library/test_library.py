@@ -27,3 +27,21 @@ def test_the_example_serves_each_of_the_models_layers_at_every_batch():
         assert [span.min_m for span in own] == [1, *(span.shape.m + 1 for span in own[:-1])]
         assert own[-1].shape.m == 8192 and len(own) > 3
     assert "POPCORN" not in text
+
+
+def test_verify_fails_a_kernel_that_ignores_the_callers_stream(tmp_path):
+    def tool(*arguments):
+        command = [Path(sys.executable).with_name("mxfp4-bundle"), *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    def verified():
+        assert tool("build", "--target", "library").returncode == 0
+        return tool("verify", "dist/mxfp4_mm.py")
+
+    assert tool("init", ".").returncode == 0
+    assert verified().returncode == 0
+    kernel = tmp_path / "kernels/my_kernel.hip"
+    kernel.write_text(kernel.read_text().replace("problem.queue", "0"))
+    done = verified()
+    assert done.returncode == 1 and "[launch]" in done.stdout, done.stdout
+    assert "which the caller's stream does not wait for" in " ".join(done.stdout.split())

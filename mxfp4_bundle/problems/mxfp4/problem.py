@@ -16,7 +16,7 @@ from mxfp4_bundle.problems.mxfp4.shape import (
     Shape,
     distinct_shapes,
 )
-from mxfp4_bundle.problems.problem import Case, Entry, Problem, Site, Work
+from mxfp4_bundle.problems.problem import Case, Entry, OnCallersStream, Problem, Site, Work
 
 if TYPE_CHECKING:
     from mxfp4_bundle.problems.trial import Trial
@@ -66,7 +66,7 @@ class Gemm(Problem):
     def entry_of(self, module: ModuleType) -> Entry:
         """`custom_kernel`, or a library's `mxfp4_mm` adapted to the same arguments."""
         if hasattr(module, "mxfp4_mm") and not hasattr(module, "custom_kernel"):
-            return lambda data: module.mxfp4_mm(data[0], data[3], data[4])
+            return OnCallersStream(lambda data: module.mxfp4_mm(data[0], data[3], data[4]))
         return super().entry_of(module)
 
     def reference_entry(self, site: Site) -> Entry:
