@@ -10,6 +10,10 @@ BASIS = (
     "AMD's own figure for the GEMM plus an estimate of the launch that quantizes A. Both include "
     "only the library's layers. Nothing ran on a GPU here."
 )
+UNKNOWN = (
+    "Where aiter's is unknown, AMD's table lacks the shape and its kernel could not be estimated. "
+    "--aiter DIR, a checkout of ROCm/aiter, has newer tables."
+)
 HEADINGS = ("layer", "M", "ours µs", "aiter µs", "aiter's is", "ratio", "")
 
 
@@ -39,6 +43,8 @@ def print_comparison(out: Console, comparison: Comparison) -> None:
         for point in points:
             rows.add_row(name * (point is points[0]), *cells(point), style="red" * point.loses)
     out.print(rows, "", BASIS, sep="\n")
+    if not all(point.aiter for points in sections(comparison).values() for point in points):
+        out.print(UNKNOWN)
     if comparison.remedy:
         out.print(
             f"To give aiter the ranges that lose by over 5%:\n  {comparison.remedy}", soft_wrap=True

@@ -17,7 +17,8 @@ def shapes_yaml(checkpoint: Checkpoint, model: Model, tp: int, max_batch: int) -
         raise InputError(
             f"{checkpoint.path}: the model has no dense MXFP4 layer, so a library would serve "
             f"nothing. Its quant_method is {checkpoint.method}. "
-            f"Left out: {'; '.join(model.left_out)}"
+            f"Left out: {'; '.join(model.left_out)}. If your engine quantizes the weights to "
+            "MXFP4 as it loads them, give a copy of the config without its quantization_config"
         )
     by_size: dict[tuple[int, int], list[Layer]] = defaultdict(list)
     for layer in model.layers:
