@@ -17,7 +17,6 @@ from mxfp4_bundle.problems.trial import (
     named_tensors,
     storage_bytes,
     tensors_of,
-    with_tensors,
 )
 
 _TRACED_ELEMENTS = 16
@@ -89,7 +88,7 @@ def _judge_output(backend: Backend, outcome: Outcome, output: Any) -> None:
         name: mask for name, t in tensors.items() if (mask := backend.undefined(t)) is not None
     }
     mismatch = outcome.trial.compare(output)
-    outcome.output = with_tensors(output, map(cloned, tensors.values()))
+    outcome.output = cloned(output)
     outcome.wrong_count = mismatch.count if mismatch else 0
     if mismatch and mismatch.is_of_form:
         outcome.findings.append(Finding("mismatch", mismatch.message))

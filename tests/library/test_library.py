@@ -31,7 +31,7 @@ def test_the_example_serves_each_of_the_models_layers_at_every_batch():
 
 def test_verify_fails_a_kernel_that_ignores_the_callers_stream(tmp_path):
     def tool(*arguments):
-        command = [Path(sys.executable).with_name("mxfp4-bundle"), *arguments]
+        command = [sys.executable, "-m", "mxfp4_bundle", *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     def verified():
