@@ -64,6 +64,14 @@ def test_the_variant_refuses_a_partial_step_of_k():
         choose("32x64x384")
 
 
+def test_the_fallback_keeps_a_partial_step_of_k_from_aiter(tmp_path):
+    config = Config.from_choices(CATALOG, [choose("3x64x64", "generic")], "aiter")
+    (tmp_path / "submission.py").write_text(render(config, "leaderboard"))
+    [case] = verify(tmp_path / "submission.py", [Shape(16, 128, 384)], strict=True).cases
+    assert case.verdict == "pass"
+    assert not any(launch.kernel.startswith("aiter::") for launch in case.launches)
+
+
 @pytest.fixture
 def silent_fallback(tmp_path):
     (tmp_path / "silent.py").write_text(SILENT_FALLBACK)

@@ -1,11 +1,13 @@
 """`--aiter DIR`, with a checkout in miniature."""
 
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.fake_rocm.aiter.native import disarm
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.verify import verify
 
@@ -73,6 +75,16 @@ def test_the_file_works_on_the_checkouts_code(findings, m, seen):
 )
 def test_what_is_not_modelled_is_unjudged_even_if_caught(findings, m, reason):
     assert findings[m].kind == "unsupported" and reason in findings[m].message
+
+
+def test_native_enums_are_read_from_the_checkouts_header(tmp_path):
+    header = tmp_path / "csrc/include/aiter_enum.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("enum class Kind : int {\n  No = -1,  // Off = 7,\n  Silu,\n  Gelu = 5\n};")
+    core = ModuleType("core")
+    disarm(core, tmp_path)
+    kind = core.compile_ops("module_aiter_enum", "Kind")(lambda: None)
+    assert {each.name: each.value for each in kind} == {"No": -1, "Silu": 0, "Gelu": 5}
 
 
 def test_the_checkout_is_left_unchanged(findings, checkout):

@@ -1,9 +1,14 @@
-"""Buffer range checks, loads to LDS, transposed LDS reads, and every atomic."""
+"""Range checks, freed memory, loads to LDS, transposed LDS reads, and every atomic."""
+
+import struct
 
 import numpy as np
 import pytest
 from emulator import formats
 from emulator.rig import LANES, random_words, run_snippet
+
+from mxfp4_bundle.emulator import Device, Launch
+from mxfp4_bundle.toolchain.device import compile_device
 
 MEMORY = random_words(2, 1024)
 WAIT = "; s_waitcnt vmcnt(0) lgkmcnt(0);"
@@ -32,6 +37,7 @@ def buffer(records, stride=0):
 
 RAW_LOAD = buffer(600) + "buffer_load_dwordx4 v[10:13], v10, s[20:23], s24 offen offset:16"
 RAW_STORE = buffer(600) + "buffer_store_dwordx3 v[10:12], v13, s[20:23], s24 offen"
+RAW_ATOMIC = buffer(600) + "buffer_atomic_add v11, v10, s[20:23], 0 offen"
 INDEXED_LOAD = buffer(40, 12) + "buffer_load_dword v13, v10, s[20:23], 0 idxen offset:4"
 TO_LDS = {
     (family, size): FILL_LDS
@@ -116,7 +122,15 @@ ATOMICS = {
     for kind in kinds.split()
     for text in atomic_snippets(name, lds_name, kind)
 }
-SNIPPETS = (RAW_LOAD, RAW_STORE, INDEXED_LOAD, *TO_LDS.values(), *TRANSPOSED.values(), *ATOMICS)
+SNIPPETS = (
+    RAW_LOAD,
+    RAW_STORE,
+    RAW_ATOMIC,
+    INDEXED_LOAD,
+    *TO_LDS.values(),
+    *TRANSPOSED.values(),
+    *ATOMICS,
+)
 
 
 def run(text, words, memory=MEMORY):
@@ -140,6 +154,28 @@ def test_a_buffer_store_drops_what_is_out_of_range():
     expected = MEMORY.copy()
     expected[8:150] = data.T.ravel()[:142]
     np.testing.assert_array_equal(memory, expected)
+
+
+@pytest.mark.parametrize(
+    ("offset", "severities"), [(2, ["error"]), (2**32 - 1, ["warning"]), (2**31, [])]
+)
+def test_an_atomic_must_be_aligned_even_where_it_is_masked(offset, severities):
+    offsets = 4 * LANES
+    offsets[7] = offset
+    findings, _ = run_snippet(SNIPPETS, RAW_ATOMIC, [offsets] * 4, MEMORY.copy())
+    assert [finding.severity for finding in findings] == severities
+    assert all("past a multiple of 4" in finding.message for finding in findings)
+
+
+def test_a_use_after_free_says_so():
+    source = '#include <hip/hip_runtime.h>\nextern "C" __global__ void store(int* p) { *p = 1; }'
+    code, device = compile_device(source, []), Device()
+    words = device.allocate(4, "words")
+    device.free(words)
+    arguments = struct.pack("<Q", words.address)
+    run = device.run(Launch(code, code.kernels["store"], (1, 1, 1), (1, 1, 1), 0, arguments))
+    [finding] = run.findings
+    assert finding.is_error and "words, which has been freed" in finding.message
 
 
 def test_an_indexed_buffer_checks_the_index():

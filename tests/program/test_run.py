@@ -35,6 +35,12 @@ def test_the_status_and_the_report(tmp_path, way, status, kinds, words):
     assert words in done.stderr and "runpy" not in done.stderr.partition("Fatal")[0]
 
 
+def test_a_program_may_ask_whether_flydsl_is_installed(tmp_path):
+    (tmp_path / "asks.py").write_text("import importlib.util\nimportlib.util.find_spec('flydsl')\n")
+    done = run(tmp_path / "asks.py")
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("arguments", [["absent.py"], ["-m"], ["--aiter=.", "script.py"], []])
 def test_bad_usage(arguments):
     done = run(*arguments)
