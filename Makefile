@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 ENGINES := build/engines
+# Leave it empty to use pip's own sources alone.
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 CPP = $(shell find kernels templates mxfp4_bundle tests -name '*.hip' -o -name '*.[ch]pp' -o -name '*.[ch]')
 
 .PHONY: all test engines test-engines format benchmark clean
@@ -31,9 +33,17 @@ format: $(INSTALLED)
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/tool_speed.py
 
+# torch's CPU build is small, and goes with any Triton. Each of PyPI's builds brings CUDA and insists
+# on one Triton, so there we take the runner's own torch, which insists on the runner's Triton.
+CPU_TORCH := $(BIN)/pip install --quiet --no-deps --retries 1 --timeout 20 torch==2.13.0+cpu
+PYPI_TORCH := $(BIN)/pip install --quiet torch==2.10.0
+
 # amd-aiter is read as data, for AMD's assembly kernels and their timings, so it needs no packages.
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
+	@$(CPU_TORCH) 2>/dev/null \
+	  $(if $(TORCH_CPU_INDEX),|| $(CPU_TORCH) --index-url $(TORCH_CPU_INDEX) 2>/dev/null) \
+	  || { echo "torch's CPU build is out of reach; taking PyPI's, a download of 4 GB"; $(PYPI_TORCH); }
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	$(BIN)/pip install --quiet --no-deps --no-compile amd-aiter==0.1.7.post2.dev18
 	touch $@

@@ -9,9 +9,6 @@ jobs:
   test:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm
-    env:
-      # torch's CPU build, in place of several gigabytes of CUDA.
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
       - run: bash .ci/run
@@ -31,6 +28,15 @@ jobs:
           path: |
             dist/verify.json
             dist/profile.html
+
+  # torch's CPU build goes with any Triton, so it would hide a conflict among PyPI's packages.
+  pypi-alone:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    name: make, from PyPI alone
+    steps:
+      - uses: actions/checkout@v4
+      - run: env -u PIP_FIND_LINKS PIP_CONFIG_FILE=/dev/null make TORCH_CPU_INDEX=
 
   # The stand-ins patch torch and Triton, and users have other releases of both than `make` pins.
   releases:
