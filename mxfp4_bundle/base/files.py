@@ -1,8 +1,8 @@
 """Reading text as people save it, writing it safely, and finding a project's files."""
 
-import codecs
 import contextlib
 import errno
+import json
 import os
 import stat
 from collections.abc import Iterator
@@ -37,16 +37,20 @@ def readable_file(file: Path | str) -> Path:
     return path.resolve()
 
 
-def read_text(path: Path, limit: int = MAX_SOURCE_BYTES) -> str:
-    """A text file of at most `limit` bytes, with no byte-order mark and with LF line ends."""
+def decoded(path: Path, limit: int, errors: str = "strict") -> str:
+    """A file of at most `limit` bytes in any of Unicode's encodings, with no byte-order mark."""
     data = read_bytes(path, limit + 1)
     if len(data) > limit:
         raise InputError(f"{path}: the file is larger than the limit of {limit:,} bytes")
-    encoding = "UTF-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "UTF-8"
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def read_text(path: Path, limit: int = MAX_SOURCE_BYTES) -> str:
+    """A text file, with LF line ends."""
     try:
-        text = data.decode(encoding)
+        text = decoded(path, limit)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line, encoding = error.object.count(b"\n", 0, error.start) + 1, error.encoding.upper()
         raise InputError(f"{path}:{line}: not {encoding} text; save the file as UTF-8") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1

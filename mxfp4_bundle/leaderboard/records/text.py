@@ -1,11 +1,9 @@
 """Undoes what terminals, shells and chat programs do to a log."""
 
-import codecs
 import re
 from pathlib import Path
 
-from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.base.files import read_bytes
+from mxfp4_bundle.base.files import decoded
 
 _MAX_LINE = 2000
 _MAX_SUBMISSION_BYTES = 16_000_000
@@ -28,15 +26,7 @@ _SHORTCODES = {
 
 def read_leniently(path: Path, limit: int) -> str:
     """A log may be cut inside a character, so bytes that are no text are spelled out."""
-    data = read_bytes(path, limit + 1)
-    if len(data) > limit:
-        raise InputError(f"{path}: the file is larger than the limit of {limit:,} bytes")
-    encoding = "utf-8-sig"
-    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        encoding = "utf-16"
-    elif set(data[1:8:2]) == {0} and data[0]:
-        encoding = "utf-16-le"
-    return data.decode(encoding, errors="backslashreplace")
+    return decoded(path, limit, "backslashreplace")
 
 
 def read_submission(path: Path) -> str:
