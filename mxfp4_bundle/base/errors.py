@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 INSTALL_EXTRA = "pip install 'mxfp4-bundle[verify]'"
-_VERIFY_EXTRA = {"elftools", "msgpack", "numpy", "psutil", "scipy", "torch", "triton", "ziglang"}
+_VERIFY_EXTRA = {"elftools", "msgpack", "numpy", "psutil", "pycxxfilt", "scipy"}
+_VERIFY_EXTRA |= {"torch", "triton", "ziglang"}
 
 
 class BundleError(Exception):
