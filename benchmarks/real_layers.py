@@ -67,7 +67,8 @@ def main() -> None:
         estimates(path, each if options.amds_paths else [], checkout)
         for path, each in ((STOCK_PATH, shapes), (FUSED_TRITON, small))
     ]
-    measured = measured_us(aiter_kernels.tuned_tables(checkout)[0])
+    table = measured_us(aiter_kernels.tuned_tables(checkout))
+    measured = {shape: us for shape in shapes if (us := table.get((shape.m, shape.n, shape.k)))}
 
     print(
         f"{'M x N x K':<20}{'limit':>8}{'ours':>8}{'AMD':>8}{'ratio':>7}"

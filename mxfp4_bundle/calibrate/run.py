@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from mxfp4_bundle.backends.settings import Settings
-from mxfp4_bundle.base.errors import UnjudgedError
-from mxfp4_bundle.calibrate import amd_table, calibration, submissions
+from mxfp4_bundle.base.errors import InputError, UnjudgedError
+from mxfp4_bundle.calibrate import calibration, submissions
 from mxfp4_bundle.calibrate.calibration import SMALL_M, summarize
 from mxfp4_bundle.calibrate.samples import in_parallel, sample_of
+from mxfp4_bundle.fake_rocm.aiter_tables import TunedGemm, read_tuned
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 
 
@@ -16,7 +17,8 @@ def calibrate(
     table: Path, times: Path | None, settings: Settings, only_score: bool
 ) -> tuple[Parameters, dict[str, Any]]:
     """The parameters, and their errors by group of rows."""
-    rows = amd_table.read_rows(table)
+    if not (rows := [row for row in read_tuned(table) if row.is_assembly]):
+        raise InputError(f"{table}: no row has a time for an assembly kernel on an MI355X's CUs")
     files = submissions.read_times(times) if times else {}
     every = [
         s for file, each in files.items() for s in submissions.samples_of(file, each, settings)
@@ -28,7 +30,7 @@ def calibrate(
         samples = filter(None, in_parallel(sample_of, fitted, "emulating AMD's kernels"))
         model = calibration.fit([*samples, *submitted], model)
 
-    def ratio_of(row: amd_table.Row) -> float | None:
+    def ratio_of(row: TunedGemm) -> float | None:
         sample = sample_of(row)
         return sample.ratio(model) if sample else None
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.numbers import round_up
-from mxfp4_bundle.calibrate.amd_table import Row
 from mxfp4_bundle.emulator import Device, Launch
 from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.fake_rocm.aiter_tables import TunedGemm
 from mxfp4_bundle.timing import timers
 from mxfp4_bundle.timing.parameters import Parameters
 from mxfp4_bundle.timing.replay import Replay
@@ -55,7 +55,7 @@ _kernels = functools.cache(aiter_kernels.find_kernels)
 _code = functools.cache(load_binary)
 
 
-def sample_of(row: Row) -> Sample | None:
+def sample_of(row: TunedGemm) -> Sample | None:
     """None if its kernel cannot be run. On zeros, as its instructions depend on no value."""
     if not (kernel := _kernels().get(row.kernel)):
         return None

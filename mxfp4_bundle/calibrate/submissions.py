@@ -1,6 +1,5 @@
 """Times that people measured on the leaderboard, with the files that they measured."""
 
-import csv
 import statistics
 from collections import defaultdict
 from dataclasses import replace
@@ -8,8 +7,10 @@ from pathlib import Path
 
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base import progress
+from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.base.files import read_text, readable_file
+from mxfp4_bundle.base.files import readable_file
+from mxfp4_bundle.base.tables import read_table
 from mxfp4_bundle.calibrate.samples import Sample
 from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.problems.mxfp4.shape import Shape
@@ -23,16 +24,16 @@ _MODES: dict[str, Timer] = {"ranked": "ranked", "benchmark": "benchmark"}
 def read_times(path: Path) -> dict[Path, list[Time]]:
     """Its columns are file, m, n, k, mode and measured_us. The files lie beside it."""
     times = defaultdict(list)
-    for number, row in enumerate(csv.DictReader(read_text(path).splitlines()), 2):
+    for row in read_table(path, ("file", "m", "n", "k", "mode", "measured_us")):
+        sizes, us = list(map(row.integer, "mnk")), row.number("measured_us")
+        if (timer := _MODES.get(row.text("mode").lower())) is None:
+            raise row.error(unknown("mode", row.text("mode"), _MODES))
+        if not 0 < us < 1e9:
+            raise row.error(f"{us} is no time")
         try:
-            shape, us = Shape(*(int(row[axis]) for axis in "mnk")), float(row["measured_us"])
-            timer: Timer = _MODES[row["mode"]]
-            if not 0 < us < 1e9:
-                raise ValueError(f"{us} is no time")
-            times[readable_file(path.parent / row["file"])].append((shape, timer, us))
-        except (KeyError, TypeError, ValueError, InputError) as error:
-            cause = f"no column or mode {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"{path}:{number}: {cause}") from None
+            times[readable_file(path.parent / row.text("file"))].append((Shape(*sizes), timer, us))
+        except InputError as error:
+            raise row.error(error) from None
     return dict(times)
 
 

@@ -1,7 +1,5 @@
 """AMD's assembled FP4 GEMM kernels: where they are, which one aiter picks, how to launch it."""
 
-import csv
-import functools
 import importlib.metadata
 import os
 import struct
@@ -12,6 +10,8 @@ from pathlib import Path
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import BundleError, InputError, UnjudgedError
 from mxfp4_bundle.base.numbers import ceil_div, round_up
+from mxfp4_bundle.base.tables import read_table
+from mxfp4_bundle.fake_rocm.aiter_tables import Size, fastest
 
 INSTALL = "pip install --no-deps amd-aiter==0.1.7.post2.dev18"
 FOLDER_VARIABLE = "MXFP4_BUNDLE_AITER_KERNELS"
@@ -25,8 +25,6 @@ _TABLE = "f4gemm_bf16_per1x32Fp4.csv"
 STEP_K = 256  # the kernels read whole steps, even past the end of a row
 # These store whole tiles, so that a ragged N spills into the next row of the output.
 _UNMASKED_TILES = {(128, 512), (192, 256), (224, 256), (256, 256)}
-
-Size = tuple[int, int, int]  # M, N and K, which need not make a Shape
 
 
 @dataclass(frozen=True)
@@ -102,27 +100,19 @@ def is_amds(binary: bytes) -> bool:
 
 
 def _read_kernels(folder: Path) -> dict[str, AsmKernel]:
-    try:
-        kernels = [
-            AsmKernel(
-                row["knl_name"],
-                int(row["tile_m"]),
-                int(row["tile_n"]),
-                row["bpreshuffle"] == "1",
-                row["splitk"] == "1",
-                folder / row["co_name"],
-            )
-            for row in _rows(folder / _TABLE)
-        ]
-    except (KeyError, ValueError, TypeError, csv.Error) as error:
-        raise InputError(f"{folder / _TABLE} is not aiter's table of kernels: {error!r}") from None
+    columns = "knl_name", "tile_M", "tile_N", "bpreshuffle", "splitK", "co_name"
+    kernels = [
+        AsmKernel(
+            row.text("knl_name"),
+            row.integer("tile_M"),
+            row.integer("tile_N"),
+            row.text("bpreshuffle") == "1",
+            row.text("splitK") == "1",
+            folder / row.text("co_name"),
+        )
+        for row in read_table(folder / _TABLE, columns)
+    ]
     return {kernel.name: kernel for kernel in kernels if kernel.path.is_file()}
-
-
-def _rows(table: Path) -> list[dict[str, str]]:
-    """With the column names in lower case, since aiter has spelled them both ways."""
-    with table.open(encoding="utf-8-sig", newline="") as file:
-        return [{str(k).lower(): v for k, v in row.items()} for row in csv.DictReader(file)]
 
 
 def tuned_tables(checkout: Path | None) -> tuple[Path, ...]:
@@ -134,26 +124,13 @@ def tuned_tables(checkout: Path | None) -> tuple[Path, ...]:
     return tuple(filter(None, [tuned_table()]))
 
 
-@functools.cache
-def _tuned_choices(tables: tuple[Path, ...]) -> dict[tuple[int, ...], tuple[str, int]]:
-    try:
-        rows = [row for table in tables for row in _rows(table)]
-        return {
-            tuple(int(row[axis]) for axis in "mnk"): (row["kernelname"], int(row["splitk"]))
-            for row in sorted(rows, key=lambda row: -float(row.get("us") or 0))  # the fastest wins
-            if int(row["cu_num"]) == hardware.COMPUTE_UNITS
-        }
-    except (KeyError, ValueError, TypeError) as error:
-        raise UnjudgedError(f"cannot read aiter's table of tuned kernels: {error!r}") from None
-
-
 def tuned_choice(size: Size, tables: tuple[Path, ...]) -> tuple[str, int] | None:
     """The tuned kernel's name, which may not be an assembly one, and log2 of its split of K."""
     m, n, k = size
     step = 16 if m <= 256 else 32 if m <= 1024 else 64 if m <= 4096 else 128
     coarse = 8192 if m > 8192 and n > 4096 else 1 << (m - 1).bit_length()
-    choices = (_tuned_choices(tables).get((rows, n, k)) for rows in (m, round_up(m, step), coarse))
-    return next(filter(None, choices), None)
+    found = (fastest(tables).get((rows, n, k)) for rows in (m, round_up(m, step), coarse))
+    return next(((row.kernel, row.log2_split) for row in found if row), None)
 
 
 def heuristic_choice(

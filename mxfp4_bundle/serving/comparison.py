@@ -125,9 +125,8 @@ def compare(
 ) -> Comparison:
     """`ours` must be under the timer of AMD's tables."""
     times = {case.shape: case.estimated_us for case in ours.cases if isinstance(case.shape, Shape)}
-    measured: dict[Shape, float] = {}
-    for table in aiter_kernels.tuned_tables(settings.aiter):
-        measured = measured_us(table) | measured
+    table = measured_us(aiter_kernels.tuned_tables(settings.aiter))
+    measured = {shape: us for shape in times if (us := table.get((shape.m, shape.n, shape.k)))}
     estimated = _estimates([shape for shape in times if shape not in measured], settings)
     curves = []
     for n, k in dict.fromkeys((shape.n, shape.k) for shape in times):

@@ -67,7 +67,7 @@ def test_a_checkouts_kernels_come_before_the_wheels(tmp_path):
     expected = AsmKernel("k", 32, 128, True, False, folder / "k.co")
     assert aiter_kernels.find_kernels(tmp_path) == {"k": expected}
     table.write_text("something,else\n1,2\n")
-    with pytest.raises(InputError, match="not aiter's table of kernels"):
+    with pytest.raises(InputError, match="no column 'knl_name'"):
         aiter_kernels.find_kernels(tmp_path)
 
 

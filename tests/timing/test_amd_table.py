@@ -3,17 +3,17 @@ import re
 import pytest
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.calibrate.amd_table import Row, read_rows
+from mxfp4_bundle.fake_rocm.aiter_tables import TunedGemm, read_tuned
 
 HEADER = "cu_num,M,N,K,splitK,us,kernelName\n"
 TABLE = HEADER + "256,4,2880,512,0,6.5,_ZN1a\n256,16,2112,7168,2,12.25,_ZN1b\n"
-ROWS = [Row(4, 2880, 512, 0, "_ZN1a", 6.5), Row(16, 2112, 7168, 2, "_ZN1b", 12.25)]
+ROWS = [TunedGemm(4, 2880, 512, 0, "_ZN1a", 6.5), TunedGemm(16, 2112, 7168, 2, "_ZN1b", 12.25)]
 
 
 def read(tmp_path, text, encoding="utf-8"):
     path = tmp_path / "times.csv"
     path.write_bytes(text.encode(encoding))
-    return read_rows(path)
+    return read_tuned(path)
 
 
 SAVED = {
@@ -40,8 +40,8 @@ def test_utf_16(tmp_path):
     assert read(tmp_path, SAVED["tabs"], "utf-16") == ROWS
 
 
-def test_other_chips_other_kernels_and_failed_runs_are_left_out(tmp_path):
-    others = ["304,4,64,64,0,1,_ZN1c", "256,4,64,64,0,1,ck_kernel"]
+def test_other_chips_repeated_headings_and_failed_runs_are_left_out(tmp_path):
+    others = ["304,4,64,64,0,1,_ZN1c", HEADER]
     others += [f"256,4,64,64,0,{us},_ZN1c" for us in ("-1", "0", "inf", "nan")]
     assert read(tmp_path, TABLE + "\n".join(others)) == ROWS
 
@@ -51,7 +51,6 @@ def test_other_chips_other_kernels_and_failed_runs_are_left_out(tmp_path):
     [
         ("", "times.csv:1: no column 'm'"),
         (TABLE.replace("us,", "ms,"), "times.csv:1: no column 'us'"),
-        (HEADER, "no row has a time"),
         (TABLE.replace("12.25", "n/a"), "times.csv:3: us is 'n/a'"),
         (TABLE.replace("6.5", '"6,5"'), "times.csv:2: us is '6,5'"),
         (TABLE.replace("2880", "2.000"), "times.csv:2: n is '2.000'"),

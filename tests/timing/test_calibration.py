@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from mxfp4_bundle.calibrate import calibration
-from mxfp4_bundle.calibrate.amd_table import read_rows
 from mxfp4_bundle.calibrate.samples import Sample
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.fake_rocm.aiter_tables import read_tuned
 from mxfp4_bundle.timing.parameters import Parameters
 from mxfp4_bundle.toolchain.compiler import find_objdump
 
@@ -57,7 +57,7 @@ def test_the_shipped_model_scores_well_on_amds_small_rows(tmp_path):
         pytest.skip(f"the amd-aiter wheel is absent: {aiter_kernels.INSTALL}")
     if not find_objdump():
         pytest.skip("llvm-objdump is not installed")
-    small = [row for row in read_rows(table) if row.m <= calibration.SMALL_M]
+    small = [row for row in read_tuned(table) if row.is_assembly and row.m <= calibration.SMALL_M]
     lines = [
         f"{row.m},{row.n},{row.k},{row.log2_split},{row.measured_us},{row.kernel}"
         for row in small[:: len(small) // 12][:12]
