@@ -2,10 +2,11 @@
 
 import contextlib
 import errno
+import fcntl
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -59,7 +60,10 @@ def read_text(path: Path, limit: int = MAX_SOURCE_BYTES) -> str:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Replace a file in one step, keeping its permissions and any link to it."""
+    """Replace a file in one step, keeping its permissions and any link to it.
+
+    If the text comes of what the file held, read and write it within `locked`.
+    """
     try:
         if path.exists() and not path.is_file():  # a device or a pipe must not be renamed over
             path.write_bytes(text.encode())
@@ -75,6 +79,43 @@ def write_atomically(path: Path, text: str) -> None:
             partial.replace(target)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Waits for others who are changing the file. A missing one is created, empty.
+
+    The lock is on the file itself, so that no lock file is left. A kill releases it.
+    """
+    while True:
+        try:
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise InputError(f"{path}: cannot write: {error.strerror}") from None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # The writer before may have put a new file in the place of the one that we hold.
+            if path.exists() and os.path.samestat(os.fstat(descriptor), path.stat()):
+                yield
+                return
+        finally:
+            os.close(descriptor)
+
+
+def create_all(files: Mapping[Path, str]) -> None:
+    """Writes all of these new files, or else none, whoever else is creating them."""
+    with contextlib.ExitStack() as undo:
+        for path, text in files.items():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch(exist_ok=False)
+            except OSError as error:
+                is_there = os.path.lexists(path)
+                cause = f"it would replace {path}" if is_there else f"{path}: {error.strerror}"
+                raise InputError(f"nothing was written, as {cause}") from None
+            undo.callback(path.unlink)
+            write_atomically(path, text)
+        undo.pop_all()
 
 
 def require_writable(path: Path) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.mxfp4.shape import Shape, sizes_in
 
 RANGE = re.compile(r"\s*([0-9]{1,12})\s*(?:-|\u2013|\.\.)\s*([0-9].*)", re.DOTALL)
 
@@ -19,9 +19,10 @@ class Span(NamedTuple):
         return str(self.shape) if self.min_m == self.shape.m else f"{self.min_m}-{self.shape}"
 
     @classmethod
-    def parse(cls, text: str) -> "Span":
+    def parse(cls, text: str, pads: bool = False) -> "Span":
         match = RANGE.fullmatch(text)
-        shape = Shape.parse(match[2] if match else text)
+        m, n, k = sizes_in(match[2] if match else text)
+        shape = Shape.padded(m, n, k) if pads else Shape(m, n, k)
         return cls.checked(shape, int(match[1]) if match else shape.m)
 
     @classmethod

@@ -1,18 +1,20 @@
+from collections import defaultdict
 from pathlib import Path
 
 import click
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.base.files import read_text
 from mxfp4_bundle.bundle.config import load_config, write_choices
+from mxfp4_bundle.bundle.config.missed import read_missed
+from mxfp4_bundle.bundle.config.shapes import MAX_SHAPES
 from mxfp4_bundle.bundle.span import Span, outside
-from mxfp4_bundle.cli._options import FILE, SHAPE
-
-_MAX_LOG_BYTES = 1_000_000
+from mxfp4_bundle.bundle.variants import Choice
+from mxfp4_bundle.cli._options import FILE
+from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 
 @click.command()
-@click.argument("spans", metavar="[MxNxK]...", type=SHAPE, nargs=-1)
+@click.argument("texts", metavar="[MxNxK]...", nargs=-1)
 @click.option("--missed", type=FILE, help="Also add the shapes in this log of an engine's plugin.")
 @click.option(
     "--variant", help="Give the shapes to this variant, even where they are listed already."
@@ -25,32 +27,40 @@ _MAX_LOG_BYTES = 1_000_000
     show_default=True,
     help="The project's shapes file.",
 )
-def add(spans: tuple[Span, ...], missed: Path | None, variant: str | None, path: Path) -> None:
-    """Add shapes, or ranges of M such as 1-64x4096x512, to shapes.yaml."""
-    if not spans and not missed:
+def add(texts: tuple[str, ...], missed: Path | None, variant: str | None, path: Path) -> None:
+    """Add shapes, or ranges of M such as 1-64x4096x512, to shapes.yaml.
+
+    In a library's project, N and K are padded to multiples of 64, as its call pads them.
+    """
+    if not texts and not missed:
         raise click.UsageError("name a shape, or a log with --missed")
     config = load_config(path)
-    listed = [] if variant else [entry.choice.span for entry in config.entries]
-    new: list[Span] = []
-    for span in sorted({*spans, *(_logged(missed) if missed else ())}, reverse=True):
-        new += outside(span, [*listed, *new])
-    write_choices(
-        path,
-        {
+    spans = {Span.parse(text, pads=config.target == "library") for text in texts}
+    spans.update(read_missed(missed) if missed else ())
+
+    def choose(listed: list[Span]) -> dict[Span, Choice | None]:
+        new = _unlisted(spans, [] if variant else listed)
+        return {
             s: config.catalog.choose(s.shape, variant, None, s.min_m) if variant else None
-            for s in sorted(new)
-        },
-    )
-    for span in sorted(new):
+            for s in new
+        }
+
+    added = write_choices(path, choose)
+    for span in added:
         click.echo(f"added {span}" + f" with {variant}" * bool(variant))
-    click.echo("next: mxfp4-bundle build" if new else f"{path} lists all of them already")
+    click.echo("next: mxfp4-bundle build" if added else f"{path} lists all of them already")
 
 
-def _logged(path: Path) -> list[Span]:
-    spans = []
-    for number, line in enumerate(read_text(path, _MAX_LOG_BYTES).splitlines(), 1):
-        try:
-            spans += [Span.parse(text)] if (text := line.partition("#")[0].strip()) else []
-        except InputError as error:
-            raise InputError(f"{path}:{number}: {error}") from None
-    return spans
+def _unlisted(spans: set[Span], listed: list[Span]) -> list[Span]:
+    layers: dict[Shape, list[Span]] = defaultdict(list)
+    for span in listed:
+        layers[span.at(1)].append(span)
+    new: list[Span] = []
+    for span in sorted(spans, reverse=True):
+        parts = outside(span, layers[span.at(1)])
+        layers[span.at(1)] += parts
+        if len(new := new + parts) > MAX_SHAPES:
+            raise InputError(
+                f"nothing was added: there are more than the limit of {MAX_SHAPES} shapes"
+            )
+    return sorted(new)

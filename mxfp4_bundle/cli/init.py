@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.base.files import DATA_DIR, read_text, write_atomically
+from mxfp4_bundle.base.files import DATA_DIR, create_all, read_text
 from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION
 from mxfp4_bundle.serving.checkpoint import Checkpoint
 from mxfp4_bundle.serving.layers import model_of
@@ -43,8 +43,8 @@ def init(folder: Path, model: Path | None, tp: int | None, max_batch: int | None
         files, notes = {name: read_text(_STARTER / Path(name).name) for name in _FILES}, []
     if existing := [str(folder / name) for name in files if os.path.lexists(folder / name)]:
         raise InputError(f"nothing was written, as it would replace {', '.join(existing)}")
-    for name, text in files.items():
-        write_atomically(folder / name, text)
+    create_all({folder / name: text for name, text in files.items()})
+    for name in files:
         click.echo(f"wrote {folder / name}")
     for note in notes:
         click.echo(note)

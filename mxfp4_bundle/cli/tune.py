@@ -92,7 +92,7 @@ def tune(
         print_outcomes(console(), outcomes, reasons)
     winners = {o.current.span: o.winner.choice for o in outcomes if o.winner}
     if write and winners and config.path:
-        write_choices(config.path, winners)
+        write_choices(config.path, lambda listed: winners)
         errors.print(f"updated {config.path}; `mxfp4-bundle build` makes the bundle")
     if export:
         errors.print(f"wrote {', '.join(_export(config, outcomes, export)) or 'no bundle'}")

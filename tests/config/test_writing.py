@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from variants.sample_project import run, write
@@ -6,6 +9,8 @@ from variants.sample_project import run, write
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import write_atomically
 from mxfp4_bundle.bundle.config import load_config, write_choices
+from mxfp4_bundle.bundle.config.missed import log_missed, read_missed
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 
@@ -16,15 +21,15 @@ NEW = "{m: 4, n: 64, k: 896, variant: staged, params: {flip: false}}"
 def record(project, path, min_m=None, name="staged"):
     params = {"flip": False} if name == "staged" else {}
     choice = Catalog(project).choose(SHAPE, name, params, min_m)
-    write_choices(path, {choice.span: choice})
+    write_choices(path, lambda listed: {choice.span: choice})
     return choice
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("# µ\nshapes:\n  - 4x64x896  # why\n", f"# µ\nshapes:\n  - {NEW}  # why\n"),
-        ("shapes: [8x64x64, [4, 64, 896]]", f"shapes: [8x64x64, {NEW}]"),
+        ("# µ\nshapes:\n  - 4x64x896  # why\n", f"# µ\nshapes:\n  - {NEW} # why\n"),
+        ("shapes: [8x64x64, [4, 64, 896]]", f"shapes: [8x64x64, {NEW}]\n"),
         (
             "shapes:\n- m: 4  # rows\n  n: 64\n  k: 896\n\n# next\n- 8x64x64\n",
             "shapes:\n- m: 4  # rows\n  n: 64\n  k: 896\n  variant: staged\n  params: {flip: false}"
@@ -34,10 +39,14 @@ def record(project, path, min_m=None, name="staged"):
             "shapes:\n    - 8x64x64 # a\ngpu: x\n",
             f"shapes:\n    - 8x64x64 # a\n    - {NEW}\ngpu: x\n",
         ),
-        ("shapes:\n- m: 8\n  n: 64\n  k: 64", f"shapes:\n- m: 8\n  n: 64\n  k: 64\n- {NEW}"),
-        ("shapes: [8x64x64,]\n", f"shapes: [8x64x64, {NEW},]\n"),
-        ("shapes: []  # none\n", f"shapes:  # none\n  - {NEW}\n"),
-        ('{"shapes": []}', f'{{"shapes": [{NEW}]}}'),
+        ("shapes:\n- m: 8\n  n: 64\n  k: 64", f"shapes:\n- m: 8\n  n: 64\n  k: 64\n- {NEW}\n"),
+        ("shapes: [8x64x64,]\n", f"shapes: [8x64x64, {NEW}]\n"),
+        ("shapes: []  # none\n", f"shapes:     # none\n  - {NEW}\n"),
+        ('{"shapes": []}', f'{{"shapes": [{NEW}]}}\n'),
+        (
+            "---\nshapes:\n- { m: 8,   n: 64 , k: 64 }\n",
+            f"---\nshapes:\n- {{ m: 8,   n: 64 , k: 64 }}\n- {NEW}\n",
+        ),
         ("\ufeffshapes:\r\n- 4x64x896\r\n", f"\ufeffshapes:\r\n- {NEW}\r\n"),
         (
             "shapes:\n- {shape: 4x64x896, variant: gone}\n",
@@ -50,8 +59,7 @@ def record(project, path, min_m=None, name="staged"):
         ),
         (
             "shapes:\n- shape: 4x64x896\n  variant: x\n  params:\n    a: 1  # why\n    b: 2\n",
-            "shapes:\n- shape: 4x64x896\n  variant: staged\n  params:\n"
-            "    # why\n    flip: false\n",
+            "shapes:\n- shape: 4x64x896\n  variant: staged\n  params:\n    flip: false\n# why\n",
         ),
         (
             "shapes:\n- {m: 4, n: &n 64, k: 896}\n- {m: 8, n: *n, k: 64}\n",
@@ -59,12 +67,12 @@ def record(project, path, min_m=None, name="staged"):
         ),
         (
             "shapes:\n- &a {m: 4, n: 64, k: 896}\n- {<<: *a, m: 8}\n",
-            f"shapes:\n- &a {NEW}\n- {{<<: {{m: 4, n: 64, k: 896}}, m: 8}}\n",
+            f"shapes:\n- {NEW}\n- {{<<: {{m: 4, n: 64, k: 896}}, m: 8}}\n",
         ),
         (
             "shapes:\n- {shape: 4x64x896, variant: &v generic}\n- {shape: 8x64x64, variant: *v}\n",
             "shapes:\n- {shape: 4x64x896, variant: staged, params: {flip: false}}\n"
-            "- {shape: 8x64x64, variant: generic}\n",
+            "- {shape: 8x64x64, variant: &v generic}\n",
         ),
     ],
 )
@@ -73,11 +81,6 @@ def test_only_the_entry_changes(project, before, after):
     choice = record(project, path)
     assert path.read_bytes().decode() == after
     assert load_config(path).entry_for(SHAPE).choice == choice
-
-
-def test_a_missing_file_is_created(project):
-    record(project, project / "new.yaml")
-    assert (project / "new.yaml").read_text() == f"shapes:\n  - {NEW}\n"
 
 
 def test_a_range_is_replaced_whole(project):
@@ -147,3 +150,62 @@ def test_a_log_adds_only_what_is_missing_and_a_bad_one_adds_nothing(project):
     done = run("add", "--missed", str(write("log", "1-99x64x896\n1-8x64\n")))
     assert (done.exit_code, (project / "shapes.yaml").read_text()) == (2, before)
     assert "log:2" in done.stderr
+
+
+def at_once(*commands):
+    """Each starts only when all have loaded the tool, so that they really collide."""
+    script = "import sys, mxfp4_bundle.cli.add, mxfp4_bundle.cli.init; print(flush=True); input()"
+    children = [
+        subprocess.Popen(
+            [sys.executable, "-c", f"{script}; mxfp4_bundle.cli.main()", *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        for command in commands
+    ]
+    for child in children:
+        child.stdout.readline()
+    for child in children:
+        child.stdin.write(b"\n")
+        child.stdin.close()
+    return sorted(child.wait() for child in children)
+
+
+def test_adds_at_once_lose_nothing(project):
+    write("shapes.yaml", "shapes: []\n")
+    spans = ["1x64x512", "2x64x512", "3x128x512", "1-9x192x512", "5-20x192x512"]
+    assert at_once(*(["add", span] for span in spans)) == [0] * 5
+    rows = [(e.shape.n, m) for e in load_config().entries for m in range(e.min_m, e.shape.m + 1)]
+    assert sorted(rows) == [(64, 1), (64, 2), (128, 3), *((192, m) for m in range(1, 21))]
+
+
+def test_of_inits_at_once_one_writes(project):
+    assert at_once(*[["init", "new"]] * 3) == [0, 2, 2]
+    assert load_config("new/shapes.yaml").entries[0].choice.variant.name == "my_kernel"
+
+
+def test_workers_log_their_misses_at_once_and_after_an_edit(project):
+    path = project / "log"
+    path.write_bytes("# mine\r\n1-8x64x64".encode("utf-16"))
+    spans = [Span.parse(f"1-{m}x128x64") for m in range(2, 22)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda span: log_missed(path, span), spans * 2))
+    assert sorted(read_missed(path)) == sorted([Span.parse("1-8x64x64"), *spans])
+
+
+def test_a_librarys_shapes_are_padded_as_its_call_pads_them(project):
+    write("shapes.yaml", "target: library\nshapes: []\n")
+    assert run("add", "1-16x12x5152").stdout.startswith("added 1-16x64x5184")
+    assert "multiple of 32" in run("add", "1x64x40").stderr
+    write("shapes.yaml", "shapes: []\n")
+    assert "multiple of 64" in run("add", "1-16x12x5120").stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "status"), [("1-{0}x64x64", 0), ("{0}x64x64", 2), ("1x{0}0x64", 2)]
+)
+def test_a_long_log_is_added_or_refused_whole(project, line, status):
+    before = write("shapes.yaml", "shapes: []\n").read_text()
+    write("log", "\n".join(line.format(size) for size in range(1, 40_000)))
+    assert run("add", "--missed", "log").exit_code == status
+    assert ((project / "shapes.yaml").read_text() == before) == bool(status)

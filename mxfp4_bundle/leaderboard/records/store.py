@@ -1,17 +1,15 @@
 """results.jsonl: one measurement on each line. Lines that cannot be read are never dropped."""
 
 import contextlib
-import fcntl
 import json
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.base.files import write_atomically
+from mxfp4_bundle.base.files import locked, write_atomically
 from mxfp4_bundle.leaderboard.records.measurement import Measurement
 from mxfp4_bundle.leaderboard.records.text import read_leniently
 
@@ -34,7 +32,7 @@ def add(path: Path, measurements: Iterable[Measurement], warn: Warn = lambda mes
     incoming = [replace(each, added=each.added or now) for each in measurements]
     if not incoming:
         return 0
-    with _locked(path):
+    with locked(path):
         lines = _lines(path)
         stored = _measurements(path, lines, warn)
         by_mean = defaultdict(list)
@@ -84,21 +82,3 @@ def _parse(line: str) -> Measurement:
             case {"format": int(version)} as record if version >= OUR_FORMAT:
                 return Measurement.from_json(record, is_ours=version == OUR_FORMAT)
     raise InputError("damaged")
-
-
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Locks the store itself, so that no lock file is left. A kill releases the lock."""
-    while True:
-        try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        except OSError as error:
-            raise InputError(f"{path}: cannot write: {error.strerror}") from None
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            # The writer before may have put a new file in the place of the one that we hold.
-            if os.path.samestat(os.fstat(descriptor), path.stat()):
-                yield
-                return
-        finally:
-            os.close(descriptor)

@@ -44,15 +44,26 @@ class Shape:
     @classmethod
     def parse(cls, text: str) -> "Shape":
         """Read `4x2880x512`, in either case and with or without spaces."""
-        parts = re.split(r"\s*[xX\u00d7]\s*", text.strip())
-        if len(parts) != 3 or not all(re.fullmatch(r"[0-9]{1,12}", part) for part in parts):
-            raise InputError(f"{text[:60]!r} is not a shape; write MxNxK, such as 4x2880x512")
-        return cls(*map(int, parts))
+        return cls(*sizes_in(text))
+
+    @classmethod
+    def padded(cls, m: int, n: int, k: int) -> "Shape":
+        """The shape that serves a library's layer, which can have any N."""
+        if k % 32:
+            raise InputError(f"K = {k} must be a multiple of 32, the values that share a scale")
+        return cls(m, round_up(n, 64), round_up(k, 64))
 
     @property
     def scale_shape(self) -> tuple[int, int]:
         """Rows and columns of B's shuffled scales, padding included."""
         return round_up(self.n, 256), round_up(self.k // 32, 8)
+
+
+def sizes_in(text: str) -> list[int]:
+    parts = re.split(r"\s*[xX\u00d7]\s*", text.strip())
+    if len(parts) != 3 or not all(re.fullmatch(r"[0-9]{1,12}", part) for part in parts):
+        raise InputError(f"{text[:60]!r} is not a shape; write MxNxK, such as 4x2880x512")
+    return list(map(int, parts))
 
 
 def most_rows(n: int, k: int) -> int:
