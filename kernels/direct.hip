@@ -62,7 +62,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
 
 template <class T, int Depth, bool SingleLaunch = false, class Call>
 void launch(const Call& problem) {
-  launch_tiled<T, SingleLaunch, true>(gemm<T, Depth, SingleLaunch>, problem);
+  launch_tiled<T, SingleLaunch>(gemm<T, Depth, SingleLaunch>, problem);
 }
 
 }  // namespace mxfp4::direct

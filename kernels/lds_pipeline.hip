@@ -113,7 +113,7 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
 
 template <class T, int Buffers, bool BThroughLds, bool SingleLaunch, class Call>
 void launch(const Call& problem) {
-  launch_tiled<T, SingleLaunch, true>(gemm<T, Buffers, BThroughLds, SingleLaunch>, problem);
+  launch_tiled<T, SingleLaunch>(gemm<T, Buffers, BThroughLds, SingleLaunch>, problem);
 }
 
 }  // namespace mxfp4::lds_pipeline

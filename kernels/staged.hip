@@ -182,7 +182,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
 
 template <class T, int Lanes, int Rounds, int Depth, bool Stagger = false, class Call>
 void launch(const Call& problem) {
-  launch_tiled<T, false, true>(gemm<T, Lanes, Rounds, Depth, Stagger>, problem);
+  launch_tiled<T>(gemm<T, Lanes, Rounds, Depth, Stagger>, problem);
 }
 
 }  // namespace mxfp4::staged

@@ -53,7 +53,7 @@ struct Problem {
 template <uint32_t WorkspaceBytes, uint32_t Counters>
 struct WithRoom : Problem {};
 
-// Stops the build if a kernel needs more than that. A plain Problem does not say what it has.
+// Stops the build if a kernel needs more than that.
 template <uint32_t NeededBytes, uint32_t NeededCounters, uint32_t WorkspaceBytes, uint32_t Counters>
 void require_room(const WithRoom<WorkspaceBytes, Counters>&) {
   static_assert(NeededBytes <= WorkspaceBytes,
@@ -61,7 +61,5 @@ void require_room(const WithRoom<WorkspaceBytes, Counters>&) {
   static_assert(NeededCounters <= Counters,
                 "the kernel needs more counters: raise them in this case and in PLANS");
 }
-template <uint32_t NeededBytes, uint32_t NeededCounters>
-void require_room(const Problem&) {}
 
 }  // namespace mxfp4

@@ -86,25 +86,23 @@ MXFP4_BLOCK void finish(const typename T::Sums& sums, const typename T::Place& p
   }
 }
 
-template <class T, bool Live = false>
+template <class T>
 __global__ __launch_bounds__(T::kThreads) void reduce_splits(Problem problem) {
-  const u32 down = Live ? T::tiles_down(problem.m) : T::kTilesDown;
-  const auto place = T::place_of(0, __builtin_amdgcn_workgroup_id_x(), wave_id<T::kWaves>(), down);
-  if (T::is_idle(place, problem)) return;
+  const auto place = T::place_of(0, __builtin_amdgcn_workgroup_id_x(), wave_id<T::kWaves>(),
+                                 T::tiles_down(problem.m));
   Output<T>(problem, place).store(Partials<T, kCached>(problem, place).sum());
 }
 
-// Launches a kernel that ends in `finish`, and the reduce kernel if it needs one. `Live` says that
-// it finds its place by `T::place(problem)`.
-template <class T, bool SingleLaunch = false, bool Live = false, class Call>
+// Launches a kernel that ends in `finish`, and the reduce kernel if it needs one.
+template <class T, bool SingleLaunch = false, class Call>
 void launch_tiled(void (*kernel)(Problem), const Call& call) {
   require_room<partials_bytes<T>(), SingleLaunch ? counters_needed<T>() : 0>(call);
   const Problem& problem = call;
-  const u32 workgroups = Live ? T::workgroups(problem.m) : T::kWorkgroups;
+  const u32 workgroups = T::workgroups(problem.m);
   hipLaunchKernelGGL(kernel, dim3(workgroups), dim3(T::kThreads), 0, problem.queue, problem);
   if constexpr (T::kSplitK > 1 && !SingleLaunch) {
     constexpr u32 kWavesWithQuads = T::kWavesN * smaller(T::kQuads, T::kWavesK);
-    hipLaunchKernelGGL((reduce_splits<T, Live>), dim3(workgroups / T::kSplitK),
+    hipLaunchKernelGGL(reduce_splits<T>, dim3(workgroups / T::kSplitK),
                        dim3(kWavesWithQuads * kLanes), 0, problem.queue, problem);
   }
 }

@@ -16,11 +16,6 @@ MXFP4_BLOCK u32 xcd_order(u32 workgroups) {
          id / kXcds;
 }
 
-template <u32 Workgroups>
-MXFP4_BLOCK u32 xcd_order() {
-  return xcd_order(Workgroups);
-}
-
 // A workgroup computes Rows x Columns of C over 1 / SplitK of K. Its waves divide the columns
 // WavesN ways and that part of K WavesK ways. Tiles are taken down Band rows of tiles (0 for all),
 // then across, so that an XCD's share of C is a compact patch.
@@ -39,7 +34,6 @@ struct Tiling {
   static constexpr u32 kSteps = K / (Op::kDepth * WavesK * SplitK);
   static constexpr u32 kQuads = kMfmasM * kMfmasN * Op::kQuads;
   using Sums = typename Op::Sums[kMfmasM][kMfmasN];         // the accumulators
-  static constexpr u32 kDown = kMfmasM, kAcross = kMfmasN;  // other names, which kernels may use
 
   static_assert(Columns % (Size * WavesN) == 0, "each wave needs whole MFMA tiles of the columns");
   static_assert(Rows <= Size || Rows % Size == 0, "the rows must fit one MFMA, or fill several");
@@ -48,7 +42,7 @@ struct Tiling {
   static constexpr bool kDividesK = K % (Op::kDepth * WavesK * SplitK) == 0;
 
   static constexpr u32 kTilesDown = ceil_div(M, Rows), kTilesAcross = ceil_div(N, Columns);
-  static constexpr u32 kTiles = kTilesDown * kTilesAcross, kWorkgroups = kTiles * SplitK;
+  static constexpr u32 kTiles = kTilesDown * kTilesAcross;
   static constexpr u32 kBand = Band && Band < kTilesDown ? Band : kTilesDown;
   // About this many workgroups of one XCD read the same rows of A at once, and kBand the same B.
   static constexpr u32 kSharersOfA = ceil_div(smaller(kTiles, kComputeUnits), kXcds* kBand);
@@ -79,19 +73,12 @@ struct Tiling {
   static constexpr u32 workgroups(u32 m) { return tiles_down(m) * kTilesAcross * SplitK; }
 
   // In a grid of `workgroups(problem.m)`.
-  static MXFP4_BLOCK Place place(const Problem& problem) { return place(tiles_down(problem.m)); }
-
-  // With no argument, in a grid of kWorkgroups.
-  static MXFP4_BLOCK Place place(u32 down = kTilesDown) {
+  static MXFP4_BLOCK Place place(const Problem& problem) {
+    const u32 down = tiles_down(problem.m);
     const u32 tiles = down * kTilesAcross, order = xcd_order(tiles * SplitK);
     __builtin_assume(order < tiles * SplitK);
     const u32 split = SplitK > 1 ? order / tiles : 0;
     return place_of(split, SplitK > 1 ? order % tiles : order, wave_id<kWaves>(), down);
-  }
-
-  // A grid of kWorkgroups covers the largest M of a range, and so some of its tiles have no rows.
-  static MXFP4_BLOCK bool is_idle(const Place& place, const Problem& problem) {
-    return Dims::kRuntimeRows && kTilesDown > 1 && place.row >= u32(problem.m);
   }
 };
 
