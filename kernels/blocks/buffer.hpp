@@ -9,9 +9,9 @@ namespace mxfp4 {
 // An offset past the end of every buffer, for lanes that have nothing to load or store.
 constexpr u32 kNowhere = 0x80000000;
 
-// The cache modifiers. With sc1 a store writes through the XCD's L2, and a load skips the CU's L1.
-// With nt, the caches give the line up early.
-enum Scope { kCached = 0, kNonTemporal = 2, kDevice = 16 };
+// The cache modifiers. With sc1 (kDevice) or sc0 sc1 (kSystem), a store writes through the XCD's L2
+// and a load skips the CU's L1. With nt, the caches give the line up early.
+enum Scope { kCached = 0, kNonTemporal = 2, kDevice = 16, kSystem = 17 };
 
 template <int Bytes>
 using Bits = std::conditional_t<

@@ -77,8 +77,9 @@ MXFP4_BLOCK void finish(const typename T::Sums& sums, const typename T::Place& p
   } else if constexpr (!SingleLaunch) {
     Partials<T, kCached>(problem, place).write(share);
   } else {
-    // Each wave has a counter of its own, so no barrier is needed.
-    const Partials<T, kDevice> partials(problem, place);
+    // Each wave has a counter of its own, so no barrier is needed. Both sides have the cache bits
+    // of hipBLASLt's hand-off between XCDs, which needs no fence (docs/variants.md).
+    const Partials<T, kSystem> partials(problem, place);
     partials.write(share);
     const u32 wave = (place.tile * T::kWavesK + place.wave_k) * T::kWavesN + place.wave_n;
     if (arrives_last<T::kSplitK>(problem.counters + wave))
