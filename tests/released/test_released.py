@@ -34,7 +34,7 @@ def test_the_public_functions_return_what_they_did(project):
     [case] = mxfp4_bundle.verify_file(file, [shape], seed=3).cases
     assert (case.case.shape, case.case.seed, case.verdict) == (shape, 3, "pass")
     assert (case.device, case.mismatches, case.findings, case.notes) == ("emulator", 0, [], [])
-    assert case.launches[-1].block == (128, 1, 1)
+    assert case.launches[-1].block == (64, 1, 1)
     profile = mxfp4_bundle.profile_file(file, [shape])
     assert profile.cases[0].shape == shape
     assert profile.geomean_us == pytest.approx(profile.cases[0].estimated_us)

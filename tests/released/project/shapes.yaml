@@ -1,5 +1,5 @@
 # A project as release 19992b0 read it. Later releases must open its shapes.yaml, its
-# variants' front matter and its results.jsonl as they are. Its C++ keeps to the promised blocks.
+# variants' templates and its results.jsonl as they are. Its C++ keeps to the promised blocks.
 # The times in results.jsonl are made up.
 leaderboard: amd-mxfp4-mm
 gpu: MI355X

@@ -3,6 +3,7 @@
 #include "blocks/mfma.hpp"
 #include "blocks/quantize.hpp"
 #include "blocks/store.hpp"
+#include "blocks/tiling.hpp"
 
 namespace own_blocks {
 
@@ -37,10 +38,13 @@ __global__ __launch_bounds__(kLanes) void gemm(Problem problem) {
   });
 }
 
-template <class Dims, int Size>
+// Its variant, which stays as it was stored, names a Tiling.
+template <class T, bool SingleLaunch>
 void launch(const Problem& problem) {
-  const dim3 grid(problem.n / Size, ceil_div(problem.m, Size));
-  hipLaunchKernelGGL((gemm<Dims, Size>), grid, dim3(kLanes), 0, problem.queue, problem);
+  constexpr int kSize = SingleLaunch ? 16 : 32;
+  const dim3 grid(problem.n / kSize, ceil_div(problem.m, kSize));
+  hipLaunchKernelGGL((gemm<typename T::Dims, kSize>), grid, dim3(kLanes), 0, problem.queue,
+                     problem);
 }
 
 }  // namespace own_blocks
