@@ -48,6 +48,7 @@ extern "C" int mxfp4_as_bf16(const int64_t* matrices, void* out, int form, int m
   const Matrix a{reinterpret_cast<const uint8_t*>(matrices[0]), matrices[1], matrices[2]};
   const Matrix scales{reinterpret_cast<const uint8_t*>(matrices[3]), matrices[4], matrices[5]};
   const dim3 grid(m, ceil_div(padded_k, kThreads * kValues));
+  (void)hipGetLastError();  // what an earlier call left there is no error of ours
   hipLaunchKernelGGL(convert, grid, dim3(kThreads), 0, queue, Form(form), a, scales,
                      static_cast<Vector<uint16_t, kValues>*>(out), k, padded_k);
   return hipGetLastError();

@@ -46,6 +46,9 @@ struct Problem {
   // For a variant that says `epilogue: true`, as one that stores through `Output` can.
   const uint16_t* bias;  // one for each column, of C's type; or null
   bool is_half;          // C and the bias are fp16, and not bf16
+  // Only a variant that says `epilogue: fp32` gets these.
+  const float* float_bias;  // in place of `bias`; or null
+  bool is_float;            // C is fp32
 #endif
 };
 

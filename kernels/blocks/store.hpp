@@ -9,21 +9,31 @@ MXFP4_WRAPPER Words2 to_bf16(Floats4 values) {
   return __builtin_bit_cast(Words2, __builtin_convertvector(values, Vector<__bf16, 4>));
 }
 
-// Four results as C holds them. Only a library has a bias or fp16.
+// Adds the bias to four results, and stores them as C's type. Only a library has a bias, or any
+// type but bf16.
 class Epilogue {
  public:
 #ifdef MXFP4_QUEUE
-  MXFP4_BLOCK explicit Epilogue(const Problem& problem)
-      : bias_(problem.bias), bytes_(2 * problem.n), is_half_(problem.is_half) {}
+  MXFP4_BLOCK explicit Epilogue(const Problem& problem) : problem_(problem) {}
 
-  MXFP4_BLOCK bool is_plain() const { return !bias_ && !is_half_; }
+  MXFP4_BLOCK bool is_plain() const {
+    return !problem_.bias && !problem_.float_bias && !problem_.is_half && !problem_.is_float;
+  }
 
-  MXFP4_BLOCK Words2 operator()(Floats4 sums, u32 column) const {
-    using Halves = Vector<_Float16, 4>;
-    const Words2 bias = Buffer(bias_, bias_ ? bytes_ : 0).load<Words2>(2 * column);
-    if (!is_half_) return to_bf16(sums + widen<__bf16>(bias));
-    return __builtin_bit_cast(Words2,
-                              __builtin_convertvector(sums + widen<_Float16>(bias), Halves));
+  // `offset` is where they would lie as bf16.
+  template <Scope Cache>
+  MXFP4_BLOCK void store(u32 offset, u32 column, Floats4 sums) const {
+    // A bias that is absent is an empty buffer, which reads as zeros.
+    const u32 n = problem_.n, elements = problem_.m * n;
+    const Words2 bias = Buffer(problem_.bias, problem_.bias ? 2 * n : 0).load<Words2>(2 * column);
+    sums += problem_.is_half ? widen<_Float16>(bias) : widen<__bf16>(bias);
+    sums += Buffer(problem_.float_bias, problem_.float_bias ? 4 * n : 0).load<Floats4>(4 * column);
+    if (problem_.is_float)
+      return Buffer(problem_.c, 4 * elements).store<Cache>(2 * offset | (offset & kNowhere), sums);
+    const auto halves = __builtin_convertvector(sums, Vector<_Float16, 4>);
+    Buffer(problem_.c, 2 * elements)
+        .store<Cache>(offset,
+                      problem_.is_half ? __builtin_bit_cast(Words2, halves) : to_bf16(sums));
   }
 
  private:
@@ -32,13 +42,12 @@ class Epilogue {
     return __builtin_convertvector(__builtin_bit_cast(Vector<Narrow, 4>, words), Floats4);
   }
 
-  const uint16_t* bias_;
-  u32 bytes_;
-  bool is_half_;
+  const Problem& problem_;
 #else
   MXFP4_BLOCK explicit Epilogue(const Problem&) {}
   MXFP4_BLOCK bool is_plain() const { return true; }
-  MXFP4_BLOCK Words2 operator()(Floats4 sums, u32) const { return to_bf16(sums); }
+  template <Scope Cache>
+  MXFP4_BLOCK void store(u32, u32, Floats4) const {}
 #endif
 };
 
@@ -130,7 +139,7 @@ class Output {
           place_, [&](auto i, u32) { c.store<Cache>(offsets_[i], to_bf16(share.quads[i])); });
     } else {
       Share<T>::for_each(place_, [&](auto i, u32 quad) {
-        c.store<Cache>(offsets_[i], epilogue(share.quads[i], quad_column<T>(place_, quad)));
+        epilogue.store<Cache>(offsets_[i], quad_column<T>(place_, quad), share.quads[i]);
       });
     }
   }

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import runpy
 import shlex
 import shutil
 import sys
@@ -62,3 +63,38 @@ def test_torch_builds_the_source_unchanged_for_gfx950(rocm, tmp_path, monkeypatc
     assert [word for word in arguments if "offload-arch" in word] == ["--offload-arch=gfx950"]
     assert "-O3" in arguments
     assert module["HIP_UNITS"][0].mxfp4_launch(*[ctypes.c_void_p()] * 6, 1, 64, 64) == 42
+
+
+def import_library(folder):
+    text = render_draft(load_config(), "library")
+    return runpy.run_path(str(write(folder / "mxfp4_mm.py", text)))["HIP_UNITS"][0]
+
+
+def test_a_finished_library_loads_with_no_compiler_and_writes_nothing(rocm, tmp_path, monkeypatch):
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "extensions").rglob("*")}
+
+    import_library(tmp_path)
+    before = stamps()
+    shutil.rmtree(rocm)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(cpp_extension, "JIT_EXTENSION_VERSIONER", None)
+    assert import_library(tmp_path).mxfp4_launch(*[None] * 6, 1, 64, 64, *[None] * 3, 0, 0, 0) == 42
+    assert stamps() == before
+
+
+def test_a_library_builds_aside_when_the_cache_cannot_be_written(rocm, tmp_path):
+    (tmp_path / "extensions").touch()  # which stops root too, as permissions would not
+    assert import_library(tmp_path).mxfp4_launch
+
+
+@pytest.mark.parametrize("tool", ["hipcc", "ninja"])
+def test_a_library_names_the_tool_that_is_missing(rocm, tmp_path, monkeypatch, tool):
+    if tool == "hipcc":
+        monkeypatch.setattr(cpp_extension, "ROCM_HOME", None)
+        monkeypatch.setattr(cpp_extension, "IS_HIP_EXTENSION", False)
+        monkeypatch.setattr(cpp_extension, "CUDA_HOME", None)
+    else:
+        monkeypatch.setenv("PATH", "")
+    with pytest.raises(RuntimeError, match=f"first import compiles it, which needs .*{tool}"):
+        import_library(tmp_path)

@@ -1,5 +1,6 @@
 """The library's call. It needs `--gfx950` or a GPU. On NVIDIA's it takes Triton's variant."""
 
+import ctypes
 import importlib
 import os
 import runpy
@@ -114,6 +115,48 @@ def test_fp16_results_keep_their_precision(library):
     torch.testing.assert_close(output, (case.product + case.bias).half(), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("size", SIZES)
+def test_an_fp32_result_is_never_rounded(library, size):
+    case = Case(library, *size)
+    if size == SIZES[2] and not library.GENERIC:
+        with pytest.raises(TypeError, match="plain gives no fp32 result"):
+            library.mxfp4_mm(case.a, *case.weights, dtype=torch.float32)
+        return
+    output = library.mxfp4_mm(case.a, *case.weights, dtype=torch.float32)
+    torch.testing.assert_close(output, case.product, rtol=1e-5, atol=1e-4)
+    library.mxfp4_mm(case.a, *case.weights, case.bias, output)
+    torch.testing.assert_close(output, case.product + case.bias, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("bias_type", [torch.float64, torch.float32, torch.float16])
+@pytest.mark.parametrize("size", [*SIZES[:2], *SIZES[3:]])
+def test_a_bias_of_another_type_is_not_rounded_first(library, size, bias_type):
+    case = Case(library, *size)
+    bias = (-case.product[0]).to(bias_type)  # so that all that is left of the row is the error
+    row = library.mxfp4_mm(case.a, *case.weights, bias)[0].float()
+    torch.testing.assert_close(row, (case.product[0] + bias).float(), rtol=1e-2, atol=1e-4)
+
+
+@pytest.mark.parametrize("shared", ["a", "later rows of a", "bias", "weights"])
+def test_out_may_overlap_any_input(library, shared):
+    case = Case(library, 33, 128, 1024)
+    memory = torch.zeros(2 * 33 * 1024, dtype=torch.bfloat16, device="cuda")
+    out, given = memory[1024 * ("rows" in shared) :][: 33 * 128].view(33, 128), shared.split()[-1]
+    inputs = {"a": case.a, "bias": case.bias, "weights": case.weights[0]}
+    old = inputs[given]
+    inputs[given] = memory.view(old.dtype)[: old.numel()].view(old.shape).copy_(old)
+    a, bias, weights = inputs.values()
+    case.check(library.mxfp4_mm(a, weights, case.weights[1], bias, out, max_rows=16), True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_an_error_that_someone_else_left_is_not_ours(library, dtype):
+    case = Case(library, 5, 128, 1024, dtype)
+    if torch.version.hip:
+        assert ctypes.CDLL("libamdhip64.so").hipSetDevice(99)
+    case.check(library.mxfp4_mm(case.a, *case.weights))
+
+
 def test_leading_dimensions_and_no_rows(library):
     case = Case(library, 6, 128, 1024)
     output = library.mxfp4_mm(case.a.view(2, 3, -1), *case.weights)
@@ -168,6 +211,7 @@ def test_wrong_tensors_are_refused(library):
         (case.a[:, :40], {}, "multiple of 32"),
         (case.a, {"bias": case.bias[:64]}, "bias must have size"),
         (case.a, {"out": case.a}, "out must have size"),
+        (case.a, {"out": case.bias.expand(5, -1)}, "must not be expanded"),
         (case.a, {"a_scale": case.a}, "must be uint8"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):

@@ -56,6 +56,7 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
     if len(params) > MAX_PARAMS:
         raise fields["params"].error(f"more than the limit of {MAX_PARAMS} parameters")
     row_ranges = "row_ranges" in fields and fields["row_ranges"].boolean("row_ranges")
+    has_fp32 = "epilogue" in fields and fields["epilogue"].scalar.lower() == "fp32"
     return Variant(
         name=path.stem,
         where=root.where,
@@ -71,7 +72,8 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
         preference=expression("preference"),
         estimate=expression("estimate"),
         flags=tuple(_expression(node, "a flag") for node in items("flags")),
-        has_epilogue="epilogue" in fields and fields["epilogue"].boolean("epilogue"),
+        has_epilogue=has_fp32 or ("epilogue" in fields and fields["epilogue"].boolean("epilogue")),
+        has_fp32_epilogue=has_fp32,
         project=project,
         templates=templates,
     )

@@ -149,6 +149,7 @@ class Variant:
     estimate: Expression | None  # of its time, from the shape and the parameters alone
     flags: tuple[Expression, ...]  # for the HIP compiler
     has_epilogue: bool  # it takes a library's `out` and bias, and reads no scale past row N
+    has_fp32_epilogue: bool  # and either may be fp32
     project: Project
     templates: Templates
 

@@ -16,9 +16,10 @@ from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
 from mxfp4_bundle.fake_rocm.hip.flags import architectures
+from mxfp4_bundle.fake_rocm.hip.library import runtime_library
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
 from mxfp4_bundle.fake_rocm.hip.units import BuildFailure, Unit, compile_units, link
-from mxfp4_bundle.toolchain.hip_command import header_flags
+from mxfp4_bundle.toolchain.hip_command import header_flags, toolchain_key
 
 Texts = str | Sequence[str] | None
 
@@ -49,6 +50,10 @@ class BuildError(RuntimeError):
 def install(reporter: Reporter) -> None:
     from torch.utils import cpp_extension
 
+    # What is built for the emulator must never be taken for a GPU's build, or for another's.
+    root = os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root()
+    own = f"emulated-{digest([toolchain_key(), runtime_library()])[:12]}"
+    os.environ["TORCH_EXTENSIONS_DIR"] = root if root.endswith(own) else os.path.join(root, own)
     builder = ExtensionBuilder(reporter)
     patching.replace(
         cpp_extension,
@@ -155,7 +160,7 @@ class ExtensionBuilder:
             uses_torch = any(unit.uses_torch for unit in units)
             library = link(name, compile_units(units), _words(ldflags), uses_torch)
         if build_directory:
-            _copy_into(library, Path(build_directory))
+            library = _copy_into(library, Path(build_directory))
         return self._load(name, library, is_python_module)
 
     def _versioned(self, name: str, inputs: str) -> str:
@@ -230,9 +235,9 @@ def _chosen_architectures() -> list[str]:
     return [f"--offload-arch={name}" for name in names]
 
 
-def _copy_into(library: Path, folder: Path) -> None:
+def _copy_into(library: Path, folder: Path) -> Path:
     (folder / library.name).unlink(missing_ok=True)  # a loaded library must not be overwritten
-    shutil.copy(library, folder)
+    return Path(shutil.copy(library, folder))
 
 
 def _includes(*headers: str) -> list[str]:

@@ -16,12 +16,13 @@ inline hipError_t noted(hipError_t status) {
   return status;
 }
 
-// Calls a method of the Python side with integers and pointers. Once Python has shut down, as it
-// has when static destructors run, nothing happens.
+// Calls a method of the Python side with integers and pointers. With no Python, as before `run` has
+// started the emulator or when static destructors run, there is no device.
 template <class... Words>
 hipError_t python(const char* method, Words... words) {
   const uint64_t arguments[] = {(uint64_t)words..., 0};
-  return handler ? noted(hipError_t(handler(method, arguments, sizeof...(words)))) : hipSuccess;
+  return noted(handler ? hipError_t(handler(method, arguments, sizeof...(words)))
+                       : hipErrorNoDevice);
 }
 
 template <class T, class Value>
