@@ -9,7 +9,8 @@ from mxfp4_bundle.base.files import DATA_DIR, create_all, read_text
 from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION
 from mxfp4_bundle.serving.checkpoint import Checkpoint
 from mxfp4_bundle.serving.layers import model_of
-from mxfp4_bundle.serving.project import PREFILL_ROWS, shapes_yaml
+from mxfp4_bundle.serving.project import MAX_BATCH, shapes_yaml
+from mxfp4_bundle.serving.schemes import ENGINES
 
 _STARTER = DATA_DIR / "templates" / "starter"
 _FILES = ("shapes.yaml", "templates/variants/my_kernel.j2", "kernels/my_kernel.hip")
@@ -31,12 +32,12 @@ _FILES = ("shapes.yaml", "templates/variants/my_kernel.j2", "kernels/my_kernel.h
 @click.option(
     "--max-batch",
     type=click.IntRange(1, MAX_DIMENSION),
-    help=f"The most tokens in one step.  [default: {PREFILL_ROWS}]",
+    help=f"The most tokens in one step.  [default: {MAX_BATCH}]",
 )
 def init(folder: Path, model: Path | None, tp: int | None, max_batch: int | None) -> None:
     """Start a project in DIR, with a small working kernel of your own or with a model's layers."""
     if model:
-        files, notes = _for_model(model, tp or 1, max_batch or PREFILL_ROWS)
+        files, notes = _for_model(model, tp or 1, max_batch or MAX_BATCH)
     elif tp or max_batch:
         raise click.UsageError("--tp and --max-batch need --model")
     else:
@@ -58,6 +59,7 @@ def _for_model(path: Path, tp: int, max_batch: int) -> tuple[dict[str, str], lis
     notes = [
         *(
             f"  {each.name}: {each.n}x{each.k}, in {count} blocks"
+            + "".join(f", but not in {name}" for name in ENGINES if name not in model.engines[each])
             for each, count in model.layers.items()
         ),
         *(f"left out: {each}" for each in model.left_out),

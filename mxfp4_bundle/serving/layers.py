@@ -8,8 +8,15 @@ from typing import NamedTuple
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.serving.checkpoint import Checkpoint
+from mxfp4_bundle.serving.schemes import Module, Schemes
 
 MAX_BLOCKS = 1024
+_CLASSES = {
+    "qkv_proj": "QKVParallelLinear",
+    "gate_up_proj": "MergedColumnParallelLinear",
+    **dict.fromkeys(("o_proj", "down_proj"), "RowParallelLinear"),
+    **dict.fromkeys(("fused_qkv_a_proj", "kv_a_proj_with_mqa"), "ReplicatedLinear"),
+}
 
 
 class Layer(NamedTuple):
@@ -18,11 +25,19 @@ class Layer(NamedTuple):
     k: int
     parts: tuple[str, ...] = ()  # the checkpoint's names, if it is fused
 
+    def module_in(self, block: int) -> Module:
+        outer, leaf = self.name.split(".")
+        shards = [f"layers.{block}.{outer}.{part}" for part in self.parts]
+        return Module(
+            f"layers.{block}.{self.name}", shards, _CLASSES.get(leaf, "ColumnParallelLinear")
+        )
+
 
 @dataclass(frozen=True)
 class Model:
     layers: Counter[Layer]  # how many blocks have each as MXFP4
     left_out: list[str]  # in words
+    engines: dict[Layer, set[str]]  # that would hand it to the library
 
 
 @dataclass(frozen=True)
@@ -158,22 +173,21 @@ def model_of(checkpoint: Checkpoint, tp: int) -> Model:
         raise InputError(f"{checkpoint.path}: num_hidden_layers is past the limit of {MAX_BLOCKS}")
     quantized: Counter[Layer] = Counter()
     others: Counter[str] = Counter()
-    with_experts = 0
+    engines: dict[Layer, set[str]] = {}
+    schemes, with_experts = Schemes(checkpoint), 0
     for index in range(depth):
         attention, mlp = family(_Blocks(checkpoint, tp), index)
         with_experts += mlp is None
         for layer in (*attention, *(mlp or ())):
-            module, leaf = layer.name.split(".")
-            names = [f"layers.{index}.{module}.{part}" for part in (leaf, *layer.parts)]
-            is_excluded = any(map(checkpoint.excludes, names))
-            if not is_excluded and all(map(checkpoint.is_mxfp4, names[1:] or names)):
+            if taking := schemes.engines_for(layer.module_in(index)):
                 quantized[layer] += 1
+                engines.setdefault(layer, set()).update(taking)
             else:
-                others[leaf] += 1
+                others[layer.name.split(".")[1]] += 1
     left_out = [
-        f"{leaf} in {count} of {depth} blocks, where it is not MXFP4"
+        f"{leaf} in {count} of {depth} blocks, where no engine multiplies MXFP4 by MXFP4"
         for leaf, count in others.items()
     ]
     left_out += [f"the experts of {with_experts} blocks, routed and shared"] * bool(with_experts)
     left_out += ["all but the language model"] * checkpoint.is_nested
-    return Model(quantized, [*left_out, "the embedding and lm_head"])
+    return Model(quantized, [*left_out, "the embedding and lm_head"], engines)

@@ -9,7 +9,7 @@ from mxfp4_bundle.problems.mxfp4.shape import Shape, most_rows
 from mxfp4_bundle.serving.checkpoint import Checkpoint
 from mxfp4_bundle.serving.layers import Layer, Model
 
-PREFILL_ROWS = 8192
+MAX_BATCH = 16384  # both engines' default on this GPU
 
 
 def shapes_yaml(checkpoint: Checkpoint, model: Model, tp: int, max_batch: int) -> str:

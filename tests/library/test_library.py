@@ -25,7 +25,7 @@ def test_the_example_serves_each_of_the_models_layers_at_every_batch():
     for n, k in ((1280, 5120), (5120, 1024), (6400, 5120), (5120, 3200)):
         own = sorted(span for span in spans_in(text) if span.at(1) == Shape(1, n, k))
         assert [span.min_m for span in own] == [1, *(span.shape.m + 1 for span in own[:-1])]
-        assert own[-1].shape.m == 8192 and len(own) > 3
+        assert own[-1].shape.m == 16384 and len(own) > 3
     assert "POPCORN" not in text
 
 

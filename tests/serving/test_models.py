@@ -13,6 +13,7 @@ from mxfp4_bundle.cli import main
 EXAMPLE = DATA_DIR / "examples/qwen3-32b"
 QWEN = json.loads((EXAMPLE / "config.json").read_text())
 QUARK = QWEN["quantization_config"]
+FP4 = {"type": "float", "num_bits": 4, "strategy": "group", "group_size": 32}
 LLAMA = {
     "architectures": ["LlamaForCausalLM"],
     "hidden_size": 8192,
@@ -57,6 +58,12 @@ def quantized(config, **changes):
     return config | {"quantization_config": QUARK | changes}
 
 
+def compressed(**changes):
+    group = {"targets": ["Linear"], "weights": FP4, "input_activations": FP4 | {"dynamic": True}}
+    config = {"quant_method": "compressed-tensors", "config_groups": {"first": group | changes}}
+    return LLAMA | {"quantization_config": config}
+
+
 def init(config, tp):
     Path("config.json").write_text(config if isinstance(config, str) else json.dumps(config))
     return CliRunner().invoke(
@@ -89,7 +96,7 @@ def folder(tmp_path, monkeypatch):
             "1280x8192*80 8192x1024*80",
         ),
         (
-            quantized(MISTRAL, exclude=["language_model.model.layers.*.mlp"]),
+            quantized(MISTRAL, exclude=["language_model.model.layers.*.mlp.*"]),
             2,
             "3072x5120*40 5120x2048*40",
         ),
@@ -98,6 +105,19 @@ def folder(tmp_path, monkeypatch):
             8,
             "1280x5120*64 5120x1024*64 6400x5120*1 5120x3200*1",
         ),
+        (compressed(targets=["re:.*mlp.*"]), 8, "7168x8192*80 8192x3584*80"),
+        (
+            compressed(input_activations=None),
+            8,
+            "1280x8192*80 8192x1024*80 7168x8192*80 8192x3584*80",
+        ),
+        (
+            quantized(
+                LLAMA, exclude=[f"model.layers.{i}.self_attn.o_proj" for i in range(1, 15000)]
+            ),
+            8,
+            "1280x8192*80 8192x1024*1 7168x8192*80 8192x3584*80",
+        ),
         (QWEN, 32, "512x5120*64 5120x256*64 1600x5120*64 5120x832*64"),
     ],
 )
@@ -105,7 +125,7 @@ def test_the_layers_of(config, tp, layers):
     done = init(config, tp)
     shapes = YAML(typ="safe").load(Path("out/shapes.yaml"))["shapes"]
     assert " ".join(f"{s['n']}x{s['k']}*{s['calls']}" for s in shapes) == layers
-    assert {shape["m"] for shape in shapes} == {"1-8192"}
+    assert {shape["m"] for shape in shapes} == {"1-16384"}
     assert ("left out: the experts" in done.stdout) == any(
         word in str(config) for word in ("Moe", "routed")
     )
@@ -124,9 +144,21 @@ def test_the_layers_of(config, tp, layers):
         (LLAMA | {"hidden_size": "wide"}, 1, "hidden_size must be"),
         (LLAMA | {"num_hidden_layers": 10**9}, 1, "limit of"),
         (quantized(LLAMA, exclude=["re:("]), 1, "cannot read quantization_config"),
+        (
+            quantized(LLAMA, exclude=[f"re:x{i}" for i in range(15000)]),
+            1,
+            "limit of 1,000 patterns",
+        ),
+        (
+            quantized(LLAMA, exclude=["re:(.|..?)*(.|..?)*(.|..?)*\\1\\2\\3[!?]"]),
+            1,
+            "more than the limit",
+        ),
+        (compressed(input_activations=FP4 | {"num_bits": 8, "dynamic": True}), 1, "no dense MXFP4"),
     ],
 )
-def test_what_is_refused(config, tp, cause):
+def test_what_is_refused(config, tp, cause, monkeypatch):
+    monkeypatch.setattr("mxfp4_bundle.serving.schemes.MAX_SECONDS", 1)
     done = init(config, tp)
     assert (done.exit_code, Path("out").exists()) == (2, False) and cause in done.stderr
 
