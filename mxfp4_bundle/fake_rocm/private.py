@@ -21,10 +21,12 @@ _NAMES = {
     "has_storage": "torch._C:_has_storage",
     "no_dispatch_modes": "torch._C:_DisableTorchDispatch",
     "no_function_modes": "torch._C:DisableTorchFunction",
+    "no_subclasses": "torch._C:DisableTorchFunctionSubclass",
     "schema_of_add": f"{_OPERATOR}._schema",
     "storage_handle": "torch._C:StorageBase._cdata",
     "storage_use_count": "torch._C:_storage_Use_Count",
     "tensor_use_count": "torch:Tensor._use_count",
+    "tree_leaves": "torch.utils._pytree:tree_leaves",
     "tree_map_only": "torch.utils._pytree:tree_map_only",
     "with_function_modes": "torch._C:_EnableTorchFunction",
 }

@@ -10,30 +10,35 @@ import inspect
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from mxfp4_bundle.base.cache import digest
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.base.numbers import round_up
-from mxfp4_bundle.problems.mxfp4.shape import most_rows
-from mxfp4_bundle.serving.project import PREFILL_ROWS
+from mxfp4_bundle.bundle.config.missed import log_missed
+from mxfp4_bundle.bundle.span import Span
+from mxfp4_bundle.problems.mxfp4.shape import Shape, most_rows
+from mxfp4_bundle.serving.project import MAX_BATCH
+
+if TYPE_CHECKING:
+    from mxfp4_bundle.serving.mirror import Mirror
+    from mxfp4_bundle.serving.weights import Step
 
 LIBRARY_VARIABLE, MISSED_VARIABLE = "MXFP4_BUNDLE_LIBRARY", "MXFP4_BUNDLE_MISSED"
 
-# Engines only ever multiply by these. They may read any other's weights, as DeepSeek reads
-# kv_b_proj's, so those stay as they are, and the library gets a copy.
+# Engines only ever multiply by these. They may hand any other's address to a kernel, as DeepSeek
+# does kv_b_proj's, so those stay as they are, and the library gets a copy.
 _ONLY_MULTIPLIED = {
     *("qkv_proj", "o_proj", "gate_up_proj", "down_proj", "q_proj", "q_b_proj"),
     *("fused_qkv_a_proj", "fused_qkv_a_proj_with_mqa", "kv_a_proj_with_mqa"),
 }
-_WORTH_SPLITTING = (
-    256  # rows: a batch past the listed ones is faster in such parts than by the fallback
-)
-_SAMPLED_BYTES = 1024
+# A batch past this many listed rows is faster in such parts than by the fallback.
+_WORTH_SPLITTING = 256
 
 
 @dataclass
@@ -42,14 +47,19 @@ class Taken:
 
     library: ModuleType
     max_rows: int
-    is_in_place: bool  # so the engine's own kernel can no longer run the layer
-    sample: Any  # of the shuffled weights, by which to know them again
+    mirrors: dict[str, "Mirror"]
 
     def __call__(self, layer: Any, x: Any, bias: Any, **options: Any) -> Any:
-        if self.is_in_place:
-            weights = layer.weight, layer.weight_scale
-        else:
-            weights = layer.mxfp4_bundle_weight, layer.mxfp4_bundle_scale
+        import torch
+
+        for name, mirror in self.mirrors.items():
+            is_there = torch.compiler.is_compiling() or getattr(layer, name) is mirror.parameter
+            if not (is_there and mirror.is_watching):
+                raise RuntimeError(
+                    f"mxfp4-bundle: a layer's {name} was replaced, and the engine has not run its "
+                    f"step after loading since; to update it in this way, unset {LIBRARY_VARIABLE}"
+                )
+        weights = [mirror.shuffled for mirror in self.mirrors.values()]
         return self.library.mxfp4_mm(x, *weights, bias, max_rows=self.max_rows, **options)
 
 
@@ -58,6 +68,9 @@ class Plugin:
         self._engine, self._path = engine, path
         self._log = logging.getLogger(f"{engine.lower()}.mxfp4_bundle")
         self._said: set[str] = set()
+        self._layouts: dict[tuple[int, int], Any] = {}
+        self._missed: set[Span] = set()
+        self._taken: set[str] = set()
 
     @classmethod
     def if_enabled(cls, engine: str) -> "Plugin | None":
@@ -70,6 +83,11 @@ class Plugin:
             hashlib.sha256(self._path.read_bytes()).hexdigest()[:12] if self._path.is_file() else ""
         )
 
+    @property
+    def fingerprint(self) -> str:
+        """What a compiled graph of the model depends on: the library, and the layers on it."""
+        return digest([self.digest, sorted(self._taken)])
+
     def say(self, text: str, level: int = logging.INFO) -> None:
         if text not in self._said:
             self._said.add(text)
@@ -78,53 +96,54 @@ class Plugin:
     def stand_down(self, cause: object) -> None:
         self.say(f"{cause}, so {self._engine}'s own kernels run every layer", logging.WARNING)
 
-    def take(
-        self, layer: Any, name: str, dtype: Any, replace: Callable[[Any, str, Any], None]
-    ) -> Taken | None:
-        """For a loaded layer. Unless the result is in place, the engine must prepare it too."""
-        import torch
+    def stand_down_for(self, load_format: object, known: Collection[str]) -> bool:
+        """Whether it does, since the loader may move weights by their addresses, unseen."""
+        if is_unknown := load_format not in known:
+            self.stand_down(f"the load format {load_format} may bypass torch")
+        return is_unknown
 
-        taken = taken_of(layer)
-        if taken and taken.is_in_place and torch.equal(taken.sample, _sample(layer.weight)):
-            return taken
-        layer.mxfp4_bundle, leaf = None, name.rpartition(".")[2] or "a layer"
-        weight, scale = (getattr(layer, each, None) for each in ("weight", "weight_scale"))
-        if weight is None or scale is None or not _is_as_in_checkpoints(weight, scale):
-            self.say(
-                f"{leaf} is left to {self._engine}: its weights are not laid out as expected",
-                logging.WARNING,
-            )
-            return None
+    def take(self, layer: Any, name: str, dtype: Any, step: "Step", may_share: bool = True) -> None:
+        """In place of the engine's step after loading, which it runs too."""
+        from mxfp4_bundle.serving import weights
+
+        taken, is_loaded = taken_of(layer), weights.is_as_in_checkpoints(layer)
+        leaf = name.rpartition(".")[2] or "a layer"
+        if taken:  # a reload, whose weights go where the old ones are
+            if is_loaded:
+                step(layer)
+            for key, mirror in taken.mirrors.items():
+                mirror.follow(getattr(layer, key))
+                setattr(layer, key, mirror.parameter)
+            return
+        n, k = (len(layer.weight), 2 * layer.weight.shape[1]) if is_loaded else (0, 0)
+        step(layer)
         if not (library := self._library):
-            return None
-        n, k = len(weight), 2 * weight.shape[1]
-        if not (rows := library.listed_rows(n, k)):
-            self.say(
-                f"{leaf} ({n}x{k}) is left to {self._engine}: "
-                "the library does not list it from M = 1"
-            )
-            self._record_miss(PREFILL_ROWS, round_up(n, 64), round_up(k, 64))
-            return None
+            return
+        label = f"{leaf} ({n}x{k})" if is_loaded else leaf
+        if is_loaded and not (rows := library.listed_rows(n, k)):
+            self._record_miss(MAX_BATCH, round_up(n, 64), round_up(k, 64))
+            return self.decline(label, "the library does not list it from M = 1")
         if dtype not in library.FLOATS:
-            self.say(f"{leaf} ({n}x{k}) is left to {self._engine}: its results are {dtype}")
-            return None
-        shuffled, scales = (
-            t.to(weight.device)
-            for t in library.prepare_weight(weight.data.cuda(), scale.data.cuda())
-        )
-        if is_in_place := leaf in _ONLY_MULTIPLIED:
-            replace(layer, "weight", shuffled)
-            replace(layer, "weight_scale", scales)
-        else:
-            layer.register_buffer("mxfp4_bundle_weight", shuffled, persistent=False)
-            layer.register_buffer("mxfp4_bundle_scale", scales, persistent=False)
-        self.say(
-            f"{leaf} ({n}x{k}) runs on the library"
-            + ", from a copy of its weights" * (not is_in_place)
-        )
+            return self.decline(label, f"its results are {dtype}")
+        if is_loaded and (n, k) not in self._layouts:
+            self._layouts[n, k] = weights.layouts_after(step, n, k)
+        layouts = self._layouts.get((n, k))
+        if not layouts or not all(
+            weights.owns_its_memory(getattr(layer, each)) for each in weights.NAMES
+        ):
+            return self.decline(label, "its weights are not laid out as expected")
+        may_share = may_share and leaf in _ONLY_MULTIPLIED
+        mirrors = weights.mirrors_of(layer, layouts, library, n, k, may_share)
         max_rows = 0 if library.HAS_FALLBACK and rows < _WORTH_SPLITTING else rows
-        layer.mxfp4_bundle = taken = Taken(library, max_rows, is_in_place, _sample(shuffled))
-        return taken
+        layer.mxfp4_bundle = Taken(
+            library, max_rows, dict(zip(weights.NAMES, mirrors, strict=True))
+        )
+        self._taken.add(name)
+        is_copy = mirrors[0].shuffled.data_ptr() != layer.weight.data_ptr()
+        self.say(f"{label} runs on the library" + ", from a copy of its weights" * is_copy)
+
+    def decline(self, what: str, cause: str) -> None:
+        self.say(f"{what} is left to {self._engine}: {cause}")
 
     @functools.cached_property
     def _library(self) -> ModuleType | None:
@@ -135,7 +154,7 @@ class Plugin:
             if not getattr(gpu, "gcnArchName", "").startswith(ARCH):
                 raise InputError(f"the GPU, {gpu.name}, is not a {ARCH}")
             library = _imported(self._path, f"mxfp4_library_{self.digest}")
-            if not hasattr(library, "listed_rows"):
+            if not hasattr(library, "shuffled_scales"):
                 raise InputError("it is not what `mxfp4-bundle build --target library` makes today")
         except Exception as error:  # whatever the compiler or the file raises
             self.stand_down(f"cannot use {self._path} ({error})")
@@ -145,44 +164,35 @@ class Plugin:
 
     def _record_miss(self, m: int, n: int, k: int) -> None:
         """M is rounded up to a power of two, which keeps the log short."""
-        line = f"1-{min(1 << (m - 1).bit_length(), most_rows(n, k))}x{n}x{k}\n"
-        if line in self._said:
+        span = Span(Shape(min(1 << (m - 1).bit_length(), most_rows(n, k)), n, k), 1)
+        if span in self._missed:
             return
-        self._said.add(line)
+        self._missed.add(span)
         path = Path(os.environ.get(MISSED_VARIABLE) or self._path.with_suffix(".missed"))
         try:
-            with path.open("a+", encoding="utf-8", errors="replace") as log:
-                log.seek(0)
-                log.write("" if line in log.readlines() else line)
+            log_missed(path, span)
             self.say(
                 "shapes that the library lacks go to a log: "
                 f"`mxfp4-bundle add --missed {path}` lists them"
             )
-        except OSError as error:
-            self.say(
-                f"cannot log missed shapes to {path}: {error.strerror}; set {MISSED_VARIABLE}",
-                logging.WARNING,
-            )
+        except InputError as error:
+            self.say(f"cannot log missed shapes ({error}); set {MISSED_VARIABLE}", logging.WARNING)
 
 
 def taken_of(layer: Any) -> Taken | None:
-    return getattr(layer, "mxfp4_bundle", None)
+    """None for a layer that the engine has offloaded since, too."""
+    taken: Taken | None = getattr(layer, "mxfp4_bundle", None)
+    if taken and any(not m.is_watching and not m.parameter.is_cuda for m in taken.mirrors.values()):
+        for mirror in taken.mirrors.values():
+            mirror.release()
+        taken = layer.mxfp4_bundle = None
+    return taken
 
 
 def require_signature(owner: type, method: str, *parameters: str) -> None:
     found = tuple(inspect.signature(getattr(owner, method)).parameters)[1:]
     if found != parameters:
         raise TypeError(f"{owner.__name__}.{method} takes ({', '.join(found)})")
-
-
-def _is_as_in_checkpoints(weight: Any, scale: Any) -> bool:
-    are_bytes = weight.element_size() == scale.element_size() == 1
-    is_plain = are_bytes and weight.dim() == 2 and not getattr(weight, "is_shuffled", False)
-    return is_plain and scale.shape == (len(weight), weight.shape[1] / 16)
-
-
-def _sample(weight: Any) -> Any:
-    return weight.data.reshape(-1)[:: weight.numel() // _SAMPLED_BYTES | 1].clone()
 
 
 def _imported(path: Path, name: str) -> ModuleType:

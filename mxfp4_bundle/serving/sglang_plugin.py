@@ -7,11 +7,12 @@ from typing import Any
 
 from mxfp4_bundle.serving.plugin import Plugin, require_signature, taken_of
 
-_QUARK = "sglang.srt.layers.quantization.quark"
-_SCHEME, _CONFIG = (
-    f"{_QUARK}.schemes.quark_w4a4_mxfp4.QuarkW4A4MXFP4",
-    f"{_QUARK}.quark.QuarkConfig",
-)
+_LINEAR = "sglang.srt.layers.linear.LinearBase"
+_SCHEME = "sglang.srt.layers.quantization.quark.schemes.quark_w4a4_mxfp4.QuarkW4A4MXFP4"
+_LOAD_FORMATS = {
+    *("auto", "pt", "safetensors", "instanttensor", "npcache", "dummy", "sharded_state"),
+    *("presharded", "mistral", "layered", "remote", "fastsafetensors", "runai_streamer"),
+}
 
 Original = Callable[..., Any]
 
@@ -23,59 +24,80 @@ def register() -> None:
     try:
         from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
+        sizes = "input_size", "output_size", "skip_bias_add", "params_dtype"
         hooks: dict[tuple[str, ...], Callable[..., Any]] = {
-            (_CONFIG, "get_quant_method", "layer", "prefix"): _note_name,
+            (_LINEAR, "__init__", *sizes, "quant_config", "prefix"): _create,
+            (_SCHEME, "process_weights_after_loading", "layer"): _prepare,
             (_SCHEME, "apply_weights", "layer", "x", "bias"): _apply,
-            (_SCHEME, "process_weights_after_loading", "layer"): functools.partial(
-                _prepare, plugin
-            ),
         }
         # SGLang only logs a hook that fails, so all are checked before any is registered.
         for owner, *signature in hooks:
             module, _, name = owner.rpartition(".")
             require_signature(getattr(importlib.import_module(module), name), *signature)
         for (owner, method, *_), hook in hooks.items():
-            HookRegistry.register(f"{owner}.{method}", hook, HookType.AROUND)
+            bound = functools.partial(hook, plugin)
+            HookRegistry.register(f"{owner}.{method}", bound, HookType.AROUND)
     except (AttributeError, ImportError, TypeError) as error:
         plugin.stand_down(f"SGLang's interface has changed ({error})")
 
 
-def _note_name(original: Original, config: Any, layer: Any, prefix: str) -> Any:
-    """Most of SGLang's layers do not keep theirs."""
-    layer.mxfp4_bundle_name = prefix
-    return original(config, layer, prefix)
+def _create(plugin: Plugin, original: Original, layer: Any, *args: Any, **named: Any) -> None:
+    """Keeps the layer's name, as most of SGLang's do not, and says which we will never see."""
+    original(layer, *args, **named)
+    layer.mxfp4_bundle_name = args[5] if len(args) > 5 else named.get("prefix", "")
+    scheme = type(getattr(layer, "scheme", None) or layer.quant_method).__name__
+    if not _SCHEME.endswith(f".{scheme}") and scheme != "UnquantizedLinearMethod":
+        leaf = layer.mxfp4_bundle_name.rpartition(".")[2] or "a layer"
+        plugin.decline(leaf, f"its scheme is {scheme}, which does not multiply MXFP4 by MXFP4")
 
 
 def _prepare(plugin: Plugin, original: Original, scheme: Any, layer: Any) -> None:
-    from sglang.srt.environ import envs
+    step = functools.partial(original, scheme)
+    if _stands_down(plugin):
+        return step(layer)
+    name = getattr(layer, "mxfp4_bundle_name", "")
+    plugin.take(layer, name, getattr(scheme, "out_dtype", None), step)
 
-    taken = None
+
+def _stands_down(plugin: Plugin) -> bool:
+    from sglang.srt.environ import envs
+    from sglang.srt.runtime_context import get_model
+
     if envs.SGLANG_ENABLE_DETERMINISTIC_INFERENCE.get():
         plugin.stand_down("the library is not batch invariant, as its kernels change with M")
-    else:
-        name, dtype = getattr(layer, "mxfp4_bundle_name", ""), getattr(scheme, "out_dtype", None)
-        taken = plugin.take(layer, name, dtype, _replace)
-    if not (taken and taken.is_in_place):
-        original(scheme, layer)
+        return True
+    try:
+        settings = get_model()
+    except ValueError:  # a layer that no server has made
+        return False
+    if (
+        settings.weight_cache_mode != "off"
+        or settings.remote_instance_weight_loader_start_seed_via_transfer_engine
+    ):
+        plugin.stand_down("other processes are to read the weights as they lie")
+        return True
+    return plugin.stand_down_for(settings.load_format, _LOAD_FORMATS)
 
 
-def _replace(layer: Any, name: str, tensor: Any) -> None:
-    getattr(layer, name).data = tensor
-
-
-def _apply(original: Original, scheme: Any, layer: Any, x: Any, bias: Any = None) -> Any:
+def _apply(
+    plugin: Plugin, original: Original, scheme: Any, layer: Any, x: Any, bias: Any = None
+) -> Any:
     """`x` is a tensor, or has already quantized values with their scales, a buffer, or both."""
-    taken, parts = taken_of(layer), x if isinstance(x, tuple) else (x,)
-    if taken is not None and len(parts) <= 3:
-        values, scales, out = (*parts, None, None)[:3]
-        return taken(layer, values, bias, a_scale=scales, out=out, dtype=scheme.out_dtype)
-    if taken is None or not taken.is_in_place:
-        return original(scheme, layer, x, bias)
-    # Each head's results are split into a key, to which `tail` is joined, and a value.
     import torch
 
-    values, tail, key_size, value_size, dtype = parts
-    heads = taken(layer, values, bias).to(dtype).view(len(values), -1, key_size + value_size)
-    return torch.cat([heads[..., :key_size], tail.to(dtype)], -1), heads[
-        ..., key_size:
-    ].contiguous()
+    taken, parts = taken_of(layer), x if isinstance(x, tuple) else (x,)
+    if taken is None:
+        return original(scheme, layer, x, bias)
+    if len(parts) == 5:
+        # Each head's results are split into a key, to which `tail` is joined, and a value.
+        values, tail, key_size, value_size, dtype = parts
+        heads = taken(layer, values, bias).to(dtype).view(len(values), -1, key_size + value_size)
+        keys = torch.cat([heads[..., :key_size], tail.to(dtype)], -1)
+        return keys, heads[..., key_size:].contiguous()
+    values, (scales, buffer) = parts[0], (*parts[1:], None, None)[:2]
+    if buffer is None:
+        return taken(layer, values, bias, a_scale=scales, dtype=scheme.out_dtype)
+    # The buffer gets the product alone. DeepSeek's is fp32, and it takes back the input's type.
+    taken(layer, values.flatten(0, -2), None, a_scale=scales, out=buffer)
+    result = (buffer.to(values.dtype) if scales is None else buffer).view(*values.shape[:-1], -1)
+    return result if bias is None else result + bias

@@ -5,6 +5,10 @@ from typing import Any
 from mxfp4_bundle.serving.plugin import LIBRARY_VARIABLE, Plugin, require_signature, taken_of
 
 _NAME = "BundleMxFp4LinearKernel"
+_LOAD_FORMATS = {
+    *("auto", "hf", "dummy", "fastsafetensors", "instanttensor", "mistral", "npcache", "pt"),
+    *("runai_streamer", "runai_streamer_sharded", "safetensors", "sharded_state", "tensorizer"),
+}
 
 
 def register() -> None:
@@ -24,8 +28,8 @@ def register() -> None:
         kernels = linear._POSSIBLE_MXFP4_KERNELS[PlatformEnum.ROCM]
         if all(kernel.__name__ != _NAME for kernel in kernels):
             kernel = _kernel_class(plugin)
-            # This enters the key of vLLM's compiled graphs, which fit only one layout of weights.
-            envs.environment_variables[LIBRARY_VARIABLE] = lambda: plugin.digest
+            # This enters the key of vLLM's compiled graphs, which it loads with no guards.
+            envs.environment_variables[LIBRARY_VARIABLE] = lambda: plugin.fingerprint
             kernels.insert(0, kernel)
     except (AttributeError, ImportError, KeyError, TypeError) as error:
         plugin.stand_down(f"vLLM's interface has changed ({error})")
@@ -33,10 +37,10 @@ def register() -> None:
 
 def _kernel_class(plugin: Plugin) -> type:
     import torch
+    from vllm.config import get_current_vllm_config_or_none
     from vllm.model_executor.kernels.linear import init_mxfp4_linear_kernel
     from vllm.model_executor.kernels.linear.mxfp4.base import MxFp4LinearKernel
     from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp4Dynamic
-    from vllm.model_executor.utils import replace_parameter
 
     class BundleMxFp4LinearKernel(MxFp4LinearKernel):
         is_standing_aside = False
@@ -57,20 +61,30 @@ def _kernel_class(plugin: Plugin) -> type:
 
         @classmethod
         def can_implement(cls, config: Any) -> tuple[bool, str | None]:
-            fits = config.activation_quant_key == kMxfp4Dynamic
-            return fits, None if fits else "it quantizes its input to MXFP4"
+            settings = get_current_vllm_config_or_none()
+            if plugin.stand_down_for(
+                settings.load_config.load_format if settings else "auto", _LOAD_FORMATS
+            ):
+                return False, "it cannot follow this loader"
+            if config.activation_quant_key != kMxfp4Dynamic:
+                plugin.decline("a layer", "its input is not quantized to MXFP4")
+                return False, "it quantizes its input to MXFP4"
+            return True, None
 
         @classmethod
         def supports_batch_invariance(cls) -> bool:
             return False
 
         def process_weights_after_loading(self, layer: Any) -> None:
-            taken = plugin.take(
-                layer, getattr(layer, "prefix", ""), self.out_dtype, replace_parameter
-            )
-            self.is_used = bool(taken)
-            if not (taken and taken.is_in_place):
-                self.engines.process_weights_after_loading(layer)
+            if "W4A8" in type(getattr(layer, "scheme", None)).__name__:
+                # vLLM asks for MXFP4 inputs here only for want of a kernel for the checkpoint's.
+                plugin.decline("a layer", "the checkpoint has its input in FP8")
+                return self.engines.process_weights_after_loading(layer)
+            # vLLM marks those that it will reload directly, which it does by their addresses.
+            may_share = not hasattr(getattr(layer, "weight", None), "_ckpt")
+            step = self.engines.process_weights_after_loading
+            plugin.take(layer, getattr(layer, "prefix", ""), self.out_dtype, step, may_share)
+            self.is_used = bool(taken_of(layer))
 
         def fuse_input_hadamard(self, size: int) -> bool:
             return not self.is_used and self.engines.fuse_input_hadamard(size)

@@ -66,9 +66,7 @@ def tool(folder, *arguments, **variables):
     return done.stdout + done.stderr
 
 
-@pytest.fixture
-def project(tmp_path):
-    torch.manual_seed(0)
+def save_checkpoint(folder):
     tensors = {}
     for name, size in SHARDS.items():
         prefix = f"model.layers.0.{name}"
@@ -77,14 +75,22 @@ def project(tmp_path):
         )
         if name[-6:] in ("q_proj", "k_proj", "v_proj"):
             tensors[f"{prefix}.bias"] = 20 * torch.randn(size[0]).bfloat16()
-    save_file(tensors, tmp_path / "model.safetensors")
+    folder.mkdir(exist_ok=True)
+    save_file(tensors, folder / "model.safetensors")
+
+
+@pytest.fixture
+def project(tmp_path):
+    torch.manual_seed(0)
+    save_checkpoint(tmp_path)
+    save_checkpoint(tmp_path / "other")
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     tool(tmp_path, "init", "--model", ".", "--max-batch", 64)
     tool(tmp_path, "build")
     return tmp_path
 
 
-def block(project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
+def drive(script, project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
     variables |= {
         "PYTHONPATH": os.pathsep.join(
             [str(ENGINES), *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -94,18 +100,18 @@ def block(project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
         "VLLM_NO_USAGE_STATS": "1",
         "HF_HUB_OFFLINE": "1",
     }
-    arguments = "--strict", "--report", "report.json", HERE / "block.py", engine, ".", *changes
+    arguments = "--strict", "--report", "report.json", HERE / script, engine, ".", *changes
     output = tool(project, "run", *arguments, **variables)
-    ran = json.loads(next(line for line in output.splitlines() if line.startswith('{"qkv_proj"')))
-    return ran, output, json.loads((project / "report.json").read_text())
+    printed = json.loads(next(line for line in output.splitlines() if line.startswith('{"')))
+    return printed, output, json.loads((project / "report.json").read_text())
 
 
 def test_the_library_runs_the_layers_that_it_lists(project, engine):
-    ran, output, report = block(project, engine)
+    ran, output, report = drive("block.py", project, engine)
+    key = ran.pop("key", None)
     assert ran == {
-        **{f"{name}_proj": ["library", "shuffled"] for name in ("qkv", "o", "gate_up", "down")},
-        "kv_b_proj": ["library", "intact"],
-        "unlisted_proj": ["engine", "intact"],
+        **{f"{name}_proj": "in place" for name in ("qkv", "o", "gate_up")},
+        **{"down_proj": "copy", "kv_b_proj": "copy", "unlisted_proj": "engine"},
     }
     assert report["findings"] == [] and report["launches"] >= 15
     assert output.count("qkv_proj (384x256) runs on the library") == 1
@@ -113,21 +119,41 @@ def test_the_library_runs_the_layers_that_it_lists(project, engine):
 
     tool(project, "add", "--missed", "dist/mxfp4_mm.missed")
     config = load_config(project / "shapes.yaml")
-    assert config.entry_for(Shape(8192, 64, 256)) and config.entry_for(Shape(70, 256, 512))
+    assert config.entry_for(Shape(16384, 64, 256)) and config.entry_for(Shape(70, 256, 512))
+
+    if engine == "vllm":  # the same file, whose build fails, must not share compiled graphs
+        ran, output, _ = drive("block.py", project, engine, "no-compiler")
+        assert ran.pop("key") != key and set(ran.values()) == {"engine"}
 
 
-@pytest.mark.parametrize("way", ["off", "missing", "invariant", "interface"])
+@pytest.mark.parametrize("way", ["off", "missing", "invariant", "interface", "loader"])
 def test_the_engine_keeps_its_own_kernel(project, engine, way):
     options = {
         "off": {"library": ""},
         "missing": {"library": "absent.py"},
         "invariant": {BATCH_INVARIANCE[engine]: "1"},
     }
-    ran, output, _ = block(project, engine, way, **options.get(way, {}))
-    assert list(ran.values()) == [["engine", "intact"]] * 6
+    ran, output, _ = drive("block.py", project, engine, way, **options.get(way, {}))
+    ran.pop("key", None)
+    assert list(ran.values()) == ["engine"] * 6
     warning = {
         "missing": "no such Python file",
         "invariant": "not batch invariant",
         "interface": "interface has changed",
+        "loader": "may bypass torch",
     }
     assert output.count(warning.get(way, "mxfp4-bundle: ")) == (way != "off")
+
+
+def test_weights_that_change_give_the_new_result(project, engine):
+    for mode in ["layerwise", "direct"] if engine == "vllm" else ["any"]:
+        printed, _, report = drive("reloads.py", project, engine, mode)
+        assert len(printed["ways"]) == {"vllm": 4, "sglang": 7}[engine]
+        assert "weight was replaced" in printed["refusal"] and report["findings"] == []
+
+
+def test_init_lists_what_the_engine_hands_over(project, engine):
+    printed, output, _ = drive("schemes.py", project, engine)
+    assert printed["wrong"] == [] and printed["handed"] > printed["forms"] > 30
+    said = {"vllm": "its input is not quantized", "sglang": "its scheme is CompressedTensors"}
+    assert said[engine] in output

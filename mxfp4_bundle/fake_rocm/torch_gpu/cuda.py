@@ -21,6 +21,7 @@ class _Properties(SimpleNamespace):
 _PROPERTIES = _Properties(
     name="AMD Instinct MI355X",
     gcnArchName="gfx950:sramecc+:xnack-",
+    is_integrated=0,
     major=9,
     minor=5,
     multi_processor_count=hardware.COMPUTE_UNITS,

@@ -80,7 +80,7 @@ class Operations(private.TorchDispatchMode):
             return func(*args, **kwargs)
         given = tensors_in(args, kwargs)
         resident = [tensor for tensor in given if memory.is_on_gpu(tensor)]
-        if not on_gpu and not resident:
+        if (not on_gpu and not resident) or str(kwargs.get("device")) == "meta":
             return func(*args, **kwargs)
         if self._gpu.runs_a_program and self._gpu.activity.is_cut_short:
             raise StoppedError("the emulated GPU has stopped at an earlier finding")
