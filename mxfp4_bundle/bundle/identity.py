@@ -27,16 +27,22 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 
-def kernel_id(choice: Choice) -> str:
-    """Changes with the shape, the rendered body, the flags or any source that it pulls in."""
+def kernel_id(choice: Choice, target: str = "leaderboard") -> str:
+    """Changes with the target, the shape, the body, the flags or any source that it pulls in."""
     plan = Plan.for_choice(choice)
     body = [line.text for line in plan.hip_lines + plan.python_lines]
     files = Sources(choice.variant.project, [plan]).files
-    return digest(choice.label, body, plan.flags, files, choice.workspace_bytes, choice.counters)
+    return digest(
+        target, choice.label, body, plan.flags, files, choice.workspace_bytes, choice.counters
+    )
 
 
-def identity_comment(choice: Choice, calls: int = 0) -> str:
-    fields = {"variant": choice.variant.name, "params": choice.params, "id": kernel_id(choice)}
+def identity_comment(choice: Choice, target: str, calls: int) -> str:
+    fields = {
+        "variant": choice.variant.name,
+        "params": choice.params,
+        "id": kernel_id(choice, target),
+    }
     return f"# kernel {choice.label} {json.dumps(fields | ({'calls': calls} if calls else {}))}"
 
 

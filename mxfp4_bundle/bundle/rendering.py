@@ -88,7 +88,9 @@ class _Bundle:
             "stock": stock,
         }
         units = _units(catalog, self.plans, values)
-        identities = [identity_comment(entry.choice, entry.calls) for entry in config.entries]
+        identities = [
+            identity_comment(entry.choice, target, entry.calls) for entry in config.entries
+        ]
         imports = [statement for source in python for statement in source.imports]
         values |= {
             "identities": identities,

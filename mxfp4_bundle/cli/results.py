@@ -144,10 +144,10 @@ def _choice_for(measurement: Measurement, config: Config) -> Choice | None:
     assert isinstance(shape, Shape)
     entry = config.entry_for(shape)
     listed = entry.choice if entry and entry.shape == shape else None
-    if kernel is None or (listed and kernel_id(listed) == kernel.id):
+    if kernel is None or (listed and kernel_id(listed, config.target) == kernel.id):
         return listed
     try:
         choice = config.catalog.choose(shape, kernel.variant, kernel.params)
-        return choice if kernel_id(choice) == kernel.id else None
+        return choice if kernel_id(choice, config.target) == kernel.id else None
     except InputError:
         return None

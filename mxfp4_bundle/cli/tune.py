@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import write_atomically
 from mxfp4_bundle.bundle import render
@@ -59,7 +60,8 @@ def tune(
     as_json: bool,
 ) -> None:
     """Search variants and parameters for the shapes in shapes.yaml."""
-    from mxfp4_bundle.report.console import console
+    from mxfp4_bundle.profile.choices import timer_of
+    from mxfp4_bundle.report.console import console, showing_progress
     from mxfp4_bundle.report.tuning import outcomes_json, print_outcomes
     from mxfp4_bundle.tune import tune as run
     from mxfp4_bundle.tune.run import current_choices
@@ -71,25 +73,17 @@ def tune(
         raise InputError(f"{config.path} lists no shapes; name one with --shape")
     if write and config.path:
         check_writable(config.path, {c.span: c for c in current_choices(config, cases, variants)})
-    errors, start, last_line = console(stderr=True), time.monotonic(), 0.0
+    errors, start = console(stderr=True), time.monotonic()
 
-    with errors.status("tuning") as status:
+    def on_progress(text: str) -> None:
+        progress.tell(f"{text} ({time.monotonic() - start:.0f} of {budget:g} s)")
 
-        def on_progress(text: str) -> None:
-            nonlocal last_line
-            elapsed = time.monotonic() - start
-            status.update(line := f"{elapsed:.0f} of {budget:g} s: {text}")
-            if (
-                not errors.is_terminal and elapsed > last_line + 10
-            ):  # for logs, which have no spinner
-                errors.print(line)
-                last_line = elapsed
-
+    with showing_progress("tuning"):
         outcomes = run(config, cases, budget, variants, settings, on_progress)
     if as_json:
-        print_json(outcomes_json(outcomes))
+        print_json(outcomes_json(outcomes) | {"timer": timer_of(config)})
     else:
-        print_outcomes(console(), outcomes, reasons)
+        print_outcomes(console(), outcomes, timer_of(config), reasons)
     winners = {o.current.span: o.winner.choice for o in outcomes if o.winner}
     if write and winners and config.path:
         write_choices(config.path, lambda listed: winners)
@@ -109,7 +103,7 @@ def _export(config: Config, outcomes: list["Outcome"], folder: Path) -> list[str
         choices = {c.shape: c for c in [*(entry.choice for entry in config.entries), *candidates]}
         path = folder / f"candidate-{number}.py"
         write_atomically(
-            path, render(Config.from_choices(config.catalog, choices.values(), config.fallback))
+            path, render(config.with_only(choices.values(), config.fallback), config.target)
         )
         written.append(str(path))
     return written

@@ -5,22 +5,24 @@ import dataclasses
 import functools
 import json
 import math
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.cache import cached, entry, tree_digest
-from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.base.seal import is_intact
-from mxfp4_bundle.bundle import kernel_id, render_draft
+from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog, Choice
+from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.isolation.limits import ChildLostError
 from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.profile.run import Profiler, Question
 from mxfp4_bundle.timing import parameters
+from mxfp4_bundle.timing.timers import Timer
 from mxfp4_bundle.toolchain.hip_command import toolchain_key
 
 _FILE = "estimate.json"
@@ -42,15 +44,21 @@ def _model_key() -> list[object]:
     from importlib import metadata
 
     versions = [each.version for name in _PACKAGES for each in metadata.distributions(name=name)]
-    code = [
-        tree_digest(each, _CODE) for each in (Path(__file__).parents[1], DATA_DIR / "templates")
-    ]
-    return [*code, versions, parameters.load_parameters(), toolchain_key()]
+    code = tree_digest(Path(__file__).parents[1], _CODE)
+    return [code, versions, parameters.load_parameters(), toolchain_key()]
 
 
-def known_estimate(choice: Choice) -> Estimate | None:
-    folder = entry("estimate", [kernel_id(choice), *_model_key()])
-    return Estimate(**json.loads((folder / _FILE).read_text())) if is_intact(folder) else None
+@functools.cache
+def _aiter_key(checkout: Path | None) -> list[object]:
+    """Which of AMD's kernels a variant that calls aiter gets."""
+    folders = str(checkout or ""), os.environ.get(aiter_kernels.FOLDER_VARIABLE)
+    trees = [tree_digest(Path(each), (".py", ".json", ".csv", ".co")) for each in folders if each]
+    return [trees, *(table.read_bytes() for table in aiter_kernels.tuned_tables(checkout))]
+
+
+def timer_of(config: Config) -> Timer:
+    """An engine queues its launches, so a library's kernels count without a harness's floor."""
+    return "kernel" if config.target == "library" else "ranked"
 
 
 def _mean(times: list[float]) -> float:
@@ -58,16 +66,23 @@ def _mean(times: list[float]) -> float:
 
 
 class Estimator:
-    def __init__(self, profiler: Profiler, folder: Path) -> None:
+    """Of choices as a project would ship them."""
+
+    def __init__(
+        self, config: Config, settings: Settings, profiler: Profiler, folder: Path
+    ) -> None:
+        self._config, self._settings = config, settings
         self._profiler, self._folder = profiler, folder
 
     def estimate(self, choice: Choice) -> Estimate:
         """Over several M of a range. Raises ChildLostError if the child dies or time runs out."""
-        if known := known_estimate(choice):
-            return known
-        path = self._folder / f"candidate_{kernel_id(choice)}.py"
-        config = Config.from_choices(Catalog(choice.variant.project.folder), [choice])
-        path.write_text(render_draft(config), encoding="utf-8")
+        text = render_draft(self._config.with_only([choice]), self._config.target)
+        key = [text, self._settings.max_instructions, *_model_key()]
+        key += _aiter_key(self._settings.aiter) if "aiter" in text else []
+        if is_intact(known := entry("estimate", key)):
+            return Estimate(**json.loads((known / _FILE).read_text()))
+        path = self._folder / f"candidate_{known.name}.py"
+        path.write_text(text, encoding="utf-8")
         cases = [self._profiler.ask(Question(path, c)) for c in Gemm().cases(choice.span.samples)]
         case = next((case for case in cases if case.estimated_us is None), cases[-1])
         if case.estimated_us is None:
@@ -88,21 +103,21 @@ class Estimator:
 
         # What this machine lacks today, it may have tomorrow.
         if all(finding.kind != "unsupported" for finding in case.findings):
-            cached("estimate", [kernel_id(choice), *_model_key()], save)
+            cached("estimate", key, save)
         return result
 
 
 @contextlib.contextmanager
 def estimator_for(
-    choices: Iterable[Choice], settings: Settings, deadline: float = math.inf
+    config: Config, choices: Iterable[Choice], settings: Settings, deadline: float = math.inf
 ) -> Iterator[Estimator]:
     """It can estimate any choice for the shapes of these."""
     cases = Gemm().cases([choice.shape for choice in choices])
     with (
         scratch_folder() as folder,
-        Profiler(Gemm(), cases, settings, deadline=deadline) as profiler,
+        Profiler(Gemm(), cases, settings, timer_of(config), deadline=deadline) as profiler,
     ):
-        yield Estimator(profiler, folder)
+        yield Estimator(config, settings, profiler, folder)
 
 
 def estimates_for(choices: list[Choice]) -> dict[Choice, float]:
@@ -110,7 +125,8 @@ def estimates_for(choices: list[Choice]) -> dict[Choice, float]:
     found = {}
     if not choices:
         return {}
-    with estimator_for(choices, Settings()) as estimator:
+    config = Config.from_choices(Catalog(choices[0].variant.project.folder), choices)
+    with estimator_for(config, choices, Settings()) as estimator:
         for choice in choices:
             with contextlib.suppress(ChildLostError):
                 if us := estimator.estimate(choice).us:

@@ -5,6 +5,7 @@ from typing import Any
 from rich.console import Console
 
 from mxfp4_bundle.report.console import table
+from mxfp4_bundle.timing.timers import DESCRIPTIONS, Timer
 from mxfp4_bundle.tune import Outcome, Ranked
 
 _SHOWN = 4
@@ -19,7 +20,7 @@ def _shown(outcome: Outcome) -> list[Ranked]:
     return shown
 
 
-def print_outcomes(out: Console, outcomes: list[Outcome], all_reasons: bool) -> None:
+def print_outcomes(out: Console, outcomes: list[Outcome], timer: Timer, all_reasons: bool) -> None:
     for outcome in outcomes:
         dropped = outcome.dropped.total()
         out.print(
@@ -56,8 +57,9 @@ def print_outcomes(out: Console, outcomes: list[Outcome], all_reasons: bool) -> 
             )
         out.print()
     out.print(
-        "Estimated times come from the timing model; measured ones from results.jsonl, on a "
-        "gfx950. A range's estimate is the geometric mean over several M. "
+        f"Estimated times come from the timing model, for {DESCRIPTIONS[timer]}. "
+        "Measured ones come from results.jsonl, on a gfx950. "
+        "A range's estimate is the geometric mean over several M. "
         "A winner has passed verify --strict on the emulator.",
         soft_wrap=True,
     )

@@ -9,7 +9,7 @@ from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.bench import bench, measurements_of
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
-from mxfp4_bundle.bundle.variants import Catalog, Choice
+from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.tune.ranking import Ranked
@@ -26,7 +26,7 @@ def best_unmeasured(rankings: list[list[Ranked]]) -> Iterator[list[Choice]]:
 
 
 def measure_best(
-    gpu: GpuInfo, catalog: Catalog, rankings: list[list[Ranked]], settings: Settings
+    gpu: GpuInfo, config: Config, rankings: list[list[Ranked]], settings: Settings
 ) -> str:
     """Returns a note on what was measured. Only Triton runs on a GPU other than a gfx950."""
     runnable = [
@@ -37,7 +37,9 @@ def measure_best(
     with scratch_folder() as folder:
         for index, choices in enumerate(best_unmeasured(runnable)):
             path = Path(folder, f"candidate_{index}.py")
-            path.write_text(render_draft(Config.from_choices(catalog, choices)), encoding="utf-8")
+            path.write_text(
+                render_draft(config.with_only(choices), config.target), encoding="utf-8"
+            )
             times = bench(path, Gemm(), Gemm().cases([c.shape for c in choices]), settings)
             count += records.add(records.DEFAULT_PATH, measurements_of(times))
     note = f"{count} times were measured on {gpu} and added to {records.DEFAULT_PATH}"

@@ -91,5 +91,9 @@ def _times(
         choice = None
         with contextlib.suppress(InputError):  # its parameters have changed since
             fit = variants[kernel.variant].fit(shape, kernel.params, space.current.min_m)
-            choice = fit if isinstance(fit, Choice) and kernel_id(fit) == kernel.id else None
+            choice = (
+                fit
+                if isinstance(fit, Choice) and kernel_id(fit, space.target) == kernel.id
+                else None
+            )
         yield kernel.variant, choice, each.mean_us

@@ -61,18 +61,18 @@ def tune(
     # A variant of another kind needs another package where the file runs.
     kinds = {"hip", *(entry.choice.variant.kind for entry in config.entries)}
     searched = [variant for variant in variants.values() if variant_names or variant.kind in kinds]
-    spaces = [Space(choice, searched) for choice in choices]
+    spaces = [Space(choice, searched, config.target) for choice in choices]
 
     def on_trial() -> None:
         on_progress(f"candidates estimated: {sum(len(space.estimates) for space in spaces)}")
 
-    search(spaces, settings, start + seconds, on_trial)
+    search(config, spaces, settings, start + seconds, on_trial)
 
     notes, measurements = [], records.load(records.DEFAULT_PATH)
     if gpu:
         on_progress(f"measuring the best candidates on {gpu}")
         rankings = [rank(space, variants, measurements) for space in spaces]
-        notes.append(measure_best(gpu, catalog, rankings, settings))
+        notes.append(measure_best(gpu, config, rankings, settings))
         measurements = records.load(records.DEFAULT_PATH)
     outcomes = [
         Outcome(
@@ -88,7 +88,7 @@ def tune(
         for s in spaces
     ]
     on_progress("verifying the winners")
-    _verify_winners(catalog, outcomes, settings)
+    _verify_winners(config, outcomes, settings)
     return outcomes
 
 
@@ -119,11 +119,11 @@ def _notes_on(space: Space, changed: list[str]) -> list[str]:
     return notes
 
 
-def _verify_winners(catalog: Catalog, outcomes: list[Outcome], settings: Settings) -> None:
+def _verify_winners(config: Config, outcomes: list[Outcome], settings: Settings) -> None:
     for _ in range(_VERIFY_ROUNDS):
         if not (open_ := [o for o in outcomes if o.ranking and not o.winner]):
             return
-        problems = dict(_problems(catalog, [o.ranking[0].choice for o in open_], settings))
+        problems = dict(_problems(config, [o.ranking[0].choice for o in open_], settings))
         for outcome in open_:
             choice = outcome.ranking[0].choice
             if choice in problems:
@@ -135,13 +135,13 @@ def _verify_winners(catalog: Catalog, outcomes: list[Outcome], settings: Setting
 
 
 def _problems(
-    catalog: Catalog, choices: list[Choice], settings: Settings
+    config: Config, choices: list[Choice], settings: Settings
 ) -> Iterator[tuple[Choice, str]]:
     """Verifies the choices as one bundle, a range of M at several sizes."""
     owners = {shape: choice for choice in choices for shape in choice.span.samples}
     with scratch_folder() as folder:
         path = Path(folder, "winners.py")
-        path.write_text(render_draft(Config.from_choices(catalog, choices)), encoding="utf-8")
+        path.write_text(render_draft(config.with_only(choices), config.target), encoding="utf-8")
         report = verify(path, list(owners), strict=True, settings=settings)
     for choice, result in zip(owners.values(), report.cases, strict=True):
         if result.verdict != "pass":

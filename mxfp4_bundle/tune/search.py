@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.isolation.limits import ChildLostError
 from mxfp4_bundle.profile.choices import Estimate, Estimator, estimator_for
@@ -15,7 +16,11 @@ from mxfp4_bundle.tune.space import Space
 
 
 def search(
-    spaces: list[Space], settings: Settings, deadline: float, on_trial: Callable[[], None]
+    config: Config,
+    spaces: list[Space],
+    settings: Settings,
+    deadline: float,
+    on_trial: Callable[[], None],
 ) -> None:
     changed, turns = threading.Condition(), itertools.cycle(spaces)
     stop = threading.Event()
@@ -39,7 +44,9 @@ def search(
     def work() -> None:
         nonlocal running
         try:
-            with estimator_for([s.current for s in spaces], settings, deadline) as estimator:
+            with estimator_for(
+                config, [s.current for s in spaces], settings, deadline
+            ) as estimator:
                 while job := take():
                     result = _try(estimator, job[1], deadline)
                     with changed:

@@ -27,8 +27,10 @@ class Space:
     no point is left, or when many trials in a row have brought no gain.
     """
 
-    def __init__(self, current: Choice, variants: Iterable[Variant]) -> None:
-        self.current = current
+    def __init__(
+        self, current: Choice, variants: Iterable[Variant], target: str = "leaderboard"
+    ) -> None:
+        self.current, self.target = current, target
         self.estimates: dict[Choice, Estimate] = {}
         self.dropped: Counter[tuple[str, str]] = Counter()  # by variant and reason
         self._variants = sorted(variants, key=lambda variant: variant.kind != "hip")

@@ -1,10 +1,12 @@
 """`tune` on a user's own variant, whose faster-looking choice is wrong."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
 
+from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.bundle import kernel_id, kernels_in
 from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.bundle.variants import Catalog
@@ -80,6 +82,42 @@ def test_the_fastest_verified_candidate_is_written_and_a_measurement_then_overru
     case = tune()
     assert (case["winner"]["params"], case["winner"]["us"]) == (slow.params, 99.0)
     assert [entry["basis"] for entry in case["ranking"]] == ["measured", "estimated", "estimated"]
+
+
+def test_a_library_is_tuned_as_the_library_that_it_builds(project):
+    # With eight waves it is faster, and ignores the caller's stream, which only a library has.
+    launch = "auto call = problem;\n{% if waves == 8 %}call.queue = nullptr;{% endif %}\n"
+    body = VARIANT.replace("using Half", launch + "using Half").replace("2>(problem)", "2>(call)")
+    (project / "templates/variants/mine.j2").write_text(body.replace("[false, true]", "[false]"))
+    on_the_board = tune()
+    (project / "shapes.yaml").write_text(f"target: library\n{SHAPES_YAML}")
+    case = tune("--export", "out")
+    assert (on_the_board["winner"]["params"]["waves"], case["winner"]["params"]["waves"]) == (8, 1)
+    assert "def mxfp4_mm" in (project / "out/candidate-1.py").read_text()
+    assert CliRunner().invoke(main, ["build"]).exit_code == 0
+    profiled = CliRunner().invoke(main, ["profile", "--timer", "kernel", "--json"])
+    assert json.loads(profiled.stdout)["geomean_us"] == pytest.approx(case["winner"]["us"])
+
+
+def test_an_estimate_is_made_again_for_another_aiter(project, monkeypatch):
+    class Asked(Exception):
+        pass
+
+    def estimate():
+        choices._aiter_key.cache_clear()
+        with choices.estimator_for(config, [choice], Settings()) as estimator:
+            return estimator.estimate(choice)
+
+    config = load_config()
+    choice = config.catalog.choose(Shape(16, 128, 256), "aiter_tuned")
+    first = estimate()
+    monkeypatch.setattr(choices.Profiler, "ask", Mock(side_effect=Asked))
+    assert first.us and estimate() == first
+    (project / "other.csv").write_text(f"M,N,K,us,kernelName\n# {project}\n")
+    monkeypatch.setenv("AITER_CONFIG_GEMM_A4W4", str(project / "other.csv"))
+    with pytest.raises(Asked):
+        estimate()
+    choices._aiter_key.cache_clear()
 
 
 def test_only_a_gfx950_time_of_the_same_code_counts():
@@ -158,7 +196,9 @@ def test_the_search_starts_from_the_analytic_ranking_and_stops_when_nothing_gain
 
 def test_no_variant_that_needs_another_package_is_searched_unasked(project, monkeypatch):
     searched = []
-    monkeypatch.setattr("mxfp4_bundle.tune.run.search", lambda spaces, *_: searched.extend(spaces))
+    monkeypatch.setattr(
+        "mxfp4_bundle.tune.run.search", lambda config, spaces, *_: searched.extend(spaces)
+    )
     CliRunner().invoke(main, ["tune"])
     assert {variant.kind for variant in searched[0]._variants} == {"hip"}
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mxfp4_bundle.base.document import Node, parse_document, parse_literal
@@ -57,6 +57,10 @@ class Config:
         """A config with no file, such as one candidate to try."""
         entries = tuple(map(Entry, choices))
         return cls(None, _HEADER["leaderboard"], _HEADER["gpu"], fallback, entries, catalog)
+
+    def with_only(self, choices: Iterable[Choice], fallback: str = "error") -> "Config":
+        """Other kernels for the same project, and so for the same target."""
+        return replace(self, entries=tuple(map(Entry, choices)), fallback=fallback)
 
     def entry_for(self, shape: Shape) -> Entry | None:
         return next((entry for entry in self.entries if entry.serves(shape)), None)
