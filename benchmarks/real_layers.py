@@ -17,6 +17,7 @@ from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.fake_rocm.aiter_tables import fastest
 from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.profile import CaseProfile, profile
 from mxfp4_bundle.serving.baseline import STOCK_PATH, measured_us
@@ -69,6 +70,7 @@ def main() -> None:
     ]
     table = measured_us(aiter_kernels.tuned_tables(checkout))
     measured = {shape: us for shape in shapes if (us := table.get((shape.m, shape.n, shape.k)))}
+    alone = fastest(aiter_kernels.tuned_tables(checkout))
 
     print(
         f"{'M x N x K':<20}{'limit':>8}{'ours':>8}{'AMD':>8}{'ratio':>7}"
@@ -90,6 +92,12 @@ def main() -> None:
             print(
                 f"M {name}: ours over AMD's {mean:.2f}, worst {max(group):.2f}, {len(group)} shapes"
             )
+            bare = [
+                ours[shape].estimated_us / alone[shape.m, shape.n, shape.k].measured_us
+                for shape in ratios
+                if (shape.m <= 64) == is_small
+            ]
+            print(f"  with no quantizer added to AMD's: {statistics.geometric_mean(bare):.2f}")
     print(
         "In µs. `AMD` is measured by AMD, plus a quantizing launch; every other time is estimated."
     )

@@ -1,4 +1,4 @@
-"""The files in examples/other-problems, on the real problem folders."""
+"""The files in examples/other-problems, on small problem folders of ours or on the real ones."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from mxfp4_bundle.cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples/other-problems"
-PROBLEMS = os.environ.get("MXFP4_BUNDLE_TEST_PROBLEMS")
+PROBLEMS = os.environ.get("MXFP4_BUNDLE_TEST_PROBLEMS") or Path(__file__).with_name("folders")
 # The folder, a case, a piece of the file, what a broken twin has in its place, and the finding.
 FILES = {
     "fp8_mm": ("amd/fp8-mm", "m=64,n=64,k=256", "row_scales * scale", "row_scales", "mismatch"),
@@ -30,8 +30,6 @@ FILES = {
     ),
     "vector_sum": ("pmpp_v2/vectorsum_py", "size=1023", "__syncthreads();", "", "lds-race"),
 }
-
-pytestmark = pytest.mark.skipif(not PROBLEMS, reason="MXFP4_BUNDLE_TEST_PROBLEMS is not set")
 
 
 def verify(file, folder, case):

@@ -1,4 +1,7 @@
-"""Describes the interface that scripts rely on. Run at a release, it writes interface.json."""
+"""Describes the interface that scripts rely on.
+
+Run at a release with its folder's name, it writes that folder's interface.json.
+"""
 
 import inspect
 import json
@@ -73,8 +76,8 @@ def run(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-def built_project(folder):
-    shutil.copytree(HERE / "project", folder, dirs_exist_ok=True)
+def built_project(release, folder):
+    shutil.copytree(HERE / release / "project", folder, dirs_exist_ok=True)
     (folder / "empty.py").write_text("def custom_kernel(data): pass\n")
     (folder / "table.csv").write_text(TABLE)
     run(folder, "build").check_returncode()
@@ -97,7 +100,7 @@ def json_keys(folder, name):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        project = built_project(Path(scratch))
+        project = built_project(sys.argv[1], Path(scratch))
         keys = {name: json_keys(project, name) for name in JSON_COMMANDS}
     interface = {
         "flags": sorted(flags()),
@@ -106,4 +109,4 @@ if __name__ == "__main__":
         "variants": variant_params(),
         "json": keys,
     }
-    (HERE / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")
+    (HERE / sys.argv[1] / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")

@@ -1,4 +1,4 @@
-"""What release 19992b0 offered, and what users stored with it, keeps working."""
+"""What each release offered, and what users stored with it, keeps working."""
 
 import json
 
@@ -7,21 +7,31 @@ from released import interface
 
 import mxfp4_bundle
 
-RELEASED = json.loads((interface.HERE / "interface.json").read_text())
+CASES = {"19992b0": 19, "cbdd5e4": 12}  # that each release's stored project has at least
+
+
+@pytest.fixture(scope="module", params=CASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    return interface.built_project(tmp_path_factory.mktemp("released"))
+def offered(release):
+    return json.loads((interface.HERE / release / "interface.json").read_text())
 
 
-def test_every_command_keeps_its_flags():
-    assert set(RELEASED["flags"]) - set(interface.flags()) == set()
+@pytest.fixture(scope="module")
+def project(release, tmp_path_factory):
+    return interface.built_project(release, tmp_path_factory.mktemp("released"))
 
 
-def test_every_public_name_keeps_its_arguments():
-    assert set(RELEASED["names"]) <= set(mxfp4_bundle.__all__)
-    for name, released in RELEASED["signatures"].items():
+def test_every_command_keeps_its_flags(offered):
+    assert set(offered["flags"]) - set(interface.flags()) == set()
+
+
+def test_every_public_name_keeps_its_arguments(offered):
+    assert set(offered["names"]) <= set(mxfp4_bundle.__all__)
+    for name, released in offered["signatures"].items():
         now = interface.signatures()[name]
         positional = [param for param in released if param[1] != "KEYWORD_ONLY"]
         assert now[: len(positional)] == positional
@@ -34,27 +44,28 @@ def test_the_public_functions_return_what_they_did(project):
     [case] = mxfp4_bundle.verify_file(file, [shape], seed=3).cases
     assert (case.case.shape, case.case.seed, case.verdict) == (shape, 3, "pass")
     assert (case.device, case.mismatches, case.findings, case.notes) == ("emulator", 0, [], [])
-    assert case.launches[-1].block == (64, 1, 1)
+    assert case.launches[-1].grid[1:] == (1, 1)
     profile = mxfp4_bundle.profile_file(file, [shape])
     assert profile.cases[0].shape == shape
     assert profile.geomean_us == pytest.approx(profile.cases[0].estimated_us)
 
 
-def test_every_variant_keeps_its_name_and_parameters():
+def test_every_variant_keeps_its_name_and_parameters(offered):
     catalog = mxfp4_bundle.load_config().catalog
-    for name, params in RELEASED["variants"].items():
+    for name, params in offered["variants"].items():
         now = catalog.variant(name).params
         assert all(set(values) <= set(now[param].search) for param, values in params.items())
 
 
 @pytest.mark.parametrize("name", interface.JSON_COMMANDS)
-def test_json_keeps_its_keys(project, name):
-    assert set(RELEASED["json"][name]) - set(interface.json_keys(project, name)) == set()
+def test_json_keeps_its_keys(offered, project, name):
+    assert set(offered["json"][name]) - set(interface.json_keys(project, name)) == set()
 
 
-def test_a_stored_project_builds_and_passes(project):
+def test_a_stored_project_builds_and_passes(release, project):
     report = json.loads(interface.run(project, "verify", "--json", "--device=emulator").stdout)
-    assert [case["verdict"] for case in report["cases"]] == ["pass"] * 19
+    verdicts = [case["verdict"] for case in report["cases"]]
+    assert set(verdicts) == {"pass"} and len(verdicts) >= CASES[release]
     assert interface.run(project, "build", "--target=library").returncode == 0
 
 
@@ -66,3 +77,9 @@ def test_stored_results_open_whole(project):
     for record in stored:
         del record["format"]
         assert any(record.items() <= row.items() for row in listed)
+
+
+def test_a_stored_log_of_missed_shapes_opens_whole(tmp_path):
+    project = interface.built_project("cbdd5e4", tmp_path)
+    added = interface.run(project, "add", "--missed", "mxfp4_mm.missed").stdout.splitlines()
+    assert added[:-1] == ["added 21-128x192x512", "added 1-8192x320x512"]
