@@ -89,6 +89,16 @@ RULES = [  # producer, consumer, wait states
     (DOT, fp4(), 3),
 ]
 
+# Accepted submissions have these, so they are warnings.
+TOLERATED = {
+    (fp4(), "ds_write_b32 v14, a0"),
+    (WRITE, fp4()),
+    ("v_mov_b32 v16, 0", fp4(scale="v16")),
+    (TO_M0, "global_load_lds_dword v14, s[20:21]"),
+    (TO_M0, "buffer_load_dword off, s[20:23], 0 lds"),
+    *((first, second) for first, second, _ in RULES if TO_BYTE in first and TO_BYTE in second),
+}
+
 
 def spaced(first, second, gap):
     padding = ["s_nop 3"] * (gap // 4) + ["s_nop 0"] * (gap % 4)
@@ -117,7 +127,10 @@ def test_rule(first, second, needed):
     assert hazards(spaced(first, second, needed)) == []
     if needed:
         ((kind, severity, message),) = hazards(spaced(first, second, too_few(needed)))
-        assert (kind, severity) == ("hazard", "warning")
+        assert (kind, severity) == (
+            "hazard",
+            "warning" if (first, second) in TOLERATED else "error",
+        )
         assert f"needs {needed} wait state" in message
 
 

@@ -97,6 +97,19 @@ int required_wait_states(const Instruction& first, const Instruction& second) {
   }
 }
 
+// The pairs that code has been seen to get away with on the chip: the first three in submissions
+// that the leaderboard accepted, and the last in AMD's assembly GEMMs.
+bool is_tolerated(const Instruction& first, const Instruction& second) {
+  const auto writes_part = [](const Instruction& in) {
+    return in.has(kPartialWrite | kLowByteWrite);
+  };
+  if (first.unit == Unit::kMatrix)
+    return second.unit == Unit::kLds && touches(second.reads, first.destination.reg);
+  if (first.unit == Unit::kVector && first.destination.reg.is_vector() && !first.has(kDot))
+    return second.unit == Unit::kMatrix || (writes_part(first) && writes_part(second));
+  return first.unit == Unit::kScalar && second.has(kToLds);
+}
+
 class HazardCheck : public Observer {
  public:
   explicit HazardCheck(Launch& launch)
@@ -146,14 +159,14 @@ class HazardCheck : public Observer {
       }
       if (between < required) {
         launch_.report(
-            wave, "hazard", Severity::kWarning, -1,
+            wave, "hazard", is_tolerated(first, in) ? Severity::kWarning : Severity::kError, -1,
             [&] {
               return in.mnemonic + " needs " + std::to_string(required) + " wait state" +
                      (required > 1 ? "s" : "") + " after " + first.mnemonic + " and has " +
                      std::to_string(between);
             },
             first.address);
-        return;
+        if (!is_tolerated(first, in)) return;  // a warning must not hide an error further back
       }
       between += first.wait_states;
     }
