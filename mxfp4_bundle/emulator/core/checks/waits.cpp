@@ -25,8 +25,13 @@ class WaitCheck : public Observer {
   }
 
   void access(Wave& wave, const Instruction& in, const Access& access) override {
-    if (in.has(kFlat))
-      record(wave, in, access.region->space == Space::kLds ? kLdsCounter : kVmCounter);
+    if (!in.has(kFlat)) return;
+    // Only now is its counter known. Its other lanes may have just been recorded on the other.
+    const CounterName counter = access.region->space == Space::kLds ? kLdsCounter : kVmCounter;
+    const Loads& loads = loads_[wave.slot];
+    if (loads[in.destination.reg.first].address != in.address)
+      check(wave, loads, in.destination.reg, counter, "overwrites ");
+    record(wave, in, counter);
   }
 
  private:
@@ -52,7 +57,12 @@ class WaitCheck : public Observer {
       launch_.report(
           wave, "missing-wait", Severity::kError, -1,
           [&] {
-            const u32 later = load.counter == kSmemCounter ? 0 : counter.issued - load.sequence;
+            // The wait goes before this instruction, which has been counted already.
+            const Instruction& in = *wave.current;
+            const bool is_counted =
+                in.unit >= Unit::kSmem && !in.has(kFlat) && counter_of(in.unit) == load.counter;
+            const u32 later =
+                load.counter == kSmemCounter ? 0 : counter.issued - load.sequence - is_counted;
             return verb + register_name(reg) +
                    " while a load into it may be in flight; it needs s_waitcnt " +
                    (load.counter == kVmCounter ? "vmcnt(" : "lgkmcnt(") + std::to_string(later) +

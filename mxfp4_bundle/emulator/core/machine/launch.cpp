@@ -166,6 +166,7 @@ inline void Launch::step(Wave& wave, const Instruction& in) {
     if (!observer->ignores_instructions) observer->before(wave, in);
   }
   in.execute(wave, in);
+  if (in.unit >= Unit::kSmem) wave.make_room_for(in);
 }
 
 void Launch::absorb(const Launch& part) {

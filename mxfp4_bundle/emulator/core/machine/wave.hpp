@@ -50,6 +50,14 @@ struct Wave {
   OwnedRegion scratch;
   Registers regs;
 
+  // A full counter stalls issue, so the oldest access has then returned (ROCm/rocm-systems 10926).
+  // Earlier scalar loads prove nothing, since they return in any order.
+  void make_room_for(const Instruction& in) {
+    const int scalar = in.unit != Unit::kSmem ? 0 : std::min<int>(in.destination.reg.count, 2);
+    counters[kVmCounter].wait(63);
+    counters[kLdsCounter].wait(15 - scalar);
+  }
+
   bool flushes_f32_denormals() const { return bits(mode, 4, 2) == 0; }
 
   u64 read(const Operand& scalar) const {
