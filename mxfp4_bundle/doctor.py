@@ -30,7 +30,7 @@ def examine() -> list[Check]:
         _check("compiler", lambda: compiler.find_compiler().description, emulating),
         _check("code generator", _generator, "the runner's own registers and scheduling"),
         _check("HIP headers", lambda: str(compiler.find_hip().include), "compiling HIP kernels"),
-        _check("libstdc++", _libstdcxx, "verifying files that include torch's C++ headers"),
+        _check("libstdc++", _libstdcxx, f"torch's GPU, and so {emulating}"),
         _check("torch", lambda: _version("torch"), f"bench, {emulating}"),
         _check("Triton", _triton, "running Triton kernels"),
         _check("disassembler", _disassembler, "emulating code that comes only as a binary"),

@@ -9,6 +9,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("gfx950", "an emulated MI355X (mxfp4-bundle)").addoption
     add("--gfx950", action="store_true", help="Run the tests' kernels on it, under the checks.")
     add("--gfx950-strict", action="store_true", help="The same, and fail on warnings too.")
+    add(
+        "--gfx950-quick",
+        action="store_true",
+        help="The same, with only one configuration of each autotuned kernel.",
+    )
+    add(
+        "--gfx950-allow-unjudged",
+        action="store_true",
+        help="The same, and exit with 0 even if some tests could not be judged.",
+    )
     add("--gfx950-aiter", type=Path, metavar="DIR", help="The same, with this checkout of aiter.")
     add(
         "--gfx950-max-instructions",
@@ -29,18 +39,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config, options: object) -> None:
-    given = {name: getattr(options, f"gfx950{name}", None) for name in ("", "_strict", "_aiter")}
+    given = {k.removeprefix("gfx950_"): v for k, v in vars(options).items() if k[:6] == "gfx950"}
     if not any(given.values()) or config.pluginmanager.has_plugin("gfx950-checks"):
         return
     from mxfp4_bundle.base.errors import BundleError, explaining_missing_extra
 
     try:
         with explaining_missing_extra():
+            from mxfp4_bundle.backends.settings import Settings
             from mxfp4_bundle.report.pytest_checks import Checks
 
-            limit = getattr(options, "gfx950_max_instructions", None)
-            checks = Checks(bool(given["_strict"]), given["_aiter"], limit)
+            fields = {name: given[name] for name in ("max_instructions", "quick") if given[name]}
+            settings = Settings(aiter=given["aiter"] and given["aiter"].resolve(), **fields)
+            checks = Checks(config, settings, given["strict"], given["allow_unjudged"])
     except BundleError as error:
         raise pytest.UsageError(f"--gfx950: {error}") from None
-    config.add_cleanup(checks.program.close)
     config.pluginmanager.register(checks, "gfx950-checks")

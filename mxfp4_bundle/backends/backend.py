@@ -20,6 +20,7 @@ class Backend(ABC):
 
     name: str
     torch_device: str
+    gpu_type = "cuda"  # as torch names the device
     has_real_gfx950 = False
     is_spoiled = False  # by a fault, so that the next case needs a new process
 
@@ -54,8 +55,13 @@ class Backend(ABC):
     def overwrite(self, tensor: torch.Tensor, values: torch.Tensor, role: Role) -> None:
         storage_bytes(tensor).copy_(storage_bytes(values))
 
-    @abstractmethod
-    def is_on_gpu(self, tensor: torch.Tensor) -> bool: ...
+    def readable(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The same memory, as the tensor that is quickest to compute with."""
+        return tensor
+
+    def is_owed_to_a_kernel(self, tensor: torch.Tensor, call: Activity) -> bool:
+        """False if it is known that no kernel of the call had a part in its values."""
+        return True
 
     def undefined(self, tensor: torch.Tensor) -> torch.Tensor | None:
         """Which elements have undefined bits, if any are known to."""

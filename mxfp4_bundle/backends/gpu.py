@@ -40,6 +40,7 @@ class RealGpu(Backend):
 
     def __init__(self, gpu: GpuInfo) -> None:
         self.gpu, self.torch_device, self.has_real_gfx950 = gpu, DEVICE, gpu.is_gfx950
+        self.gpu_type = DEVICE
         self._text = ""  # of the file
         self._activity = Activity()
         _keep_build_caches()
@@ -83,9 +84,6 @@ class RealGpu(Backend):
         storage = storage_bytes(values).clone().untyped_storage()
         layout = values.storage_offset(), values.shape, values.stride()
         return values.new_empty(0).set_(storage, *layout)
-
-    def is_on_gpu(self, tensor: torch.Tensor) -> bool:
-        return tensor.device.type == DEVICE
 
     def _explain(self, error: BaseException) -> Finding:
         finding = explain(error)

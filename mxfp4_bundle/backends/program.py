@@ -1,53 +1,131 @@
-"""The emulated GPU with no problem: whatever a program does on it is checked."""
+"""The emulated GPU with no problem: whatever a program does on it is checked.
 
-import contextlib
-from dataclasses import replace
+A program is all of its processes. Each Python among them gets the GPU as it starts, through
+startup/sitecustomize.py, and appends what it finds to one journal.
+"""
 
-from mxfp4_bundle.backends.emulated import add_cause, emulated_gpu
-from mxfp4_bundle.backends.settings import Settings, prepare_emulator
+import atexit
+import io
+import os
+import pickle
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from mxfp4_bundle.backends.settings import Settings, emulated_gpu
+from mxfp4_bundle.backends.submission import add_cause
+from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.findings import fold
-from mxfp4_bundle.fake_rocm import machine, patching, torch_gpu
+from mxfp4_bundle.base.places import count_as_users
+from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE
+from mxfp4_bundle.fake_rocm import machine
 from mxfp4_bundle.fake_rocm.activity import Activity
 
 DEFAULT_SCHEDULE = 2  # a shuffle, since a program is run only once
 
+_STARTUP = Path(__file__).with_name("startup")
+_ORDERS, _JOURNAL = "orders", "journal"
 
-class Program:
-    """From its creation until `close`, this process sees the GPU."""
 
-    def __init__(self, settings: Settings, schedule: int = DEFAULT_SCHEDULE) -> None:
-        self.ran_on = prepare_emulator(settings)
-        self.gpu = emulated_gpu(settings)
-        self.gpu.runs_a_program, self.gpu.device.schedule = True, schedule
-        memory, _ = machine.install(self.gpu, settings.aiter)
-        self._held = contextlib.ExitStack()
-        self._held.callback(patching.undo)
-        self._held.enter_context(torch_gpu.active(memory))
+@dataclass(frozen=True)
+class Orders:
+    settings: Settings
+    schedule: int = DEFAULT_SCHEDULE
+    script: str = ""  # counts as the user's own code, wherever it lies
 
-    def close(self) -> None:
-        self._held.close()
 
-    def take(self, error: BaseException | None = None) -> Activity:
-        """What has happened since this was last called, which `error` may have ended.
+class Journal:
+    """What the processes of a program have found, in a folder that they all know."""
 
-        An error counts as a finding only if it comes of a failed build or of what is not modelled.
-        """
-        activity = self.gpu.activity
-        self.gpu.begin()
-        if error and not activity.is_cut_short:
-            findings = list(activity.findings)
-            add_cause(findings, error)
-            is_missing = (
-                isinstance(error, ModuleNotFoundError) and "FlyDSL" not in findings[-1].message
-            )
-            if hasattr(error, "finding") or (findings[-1].kind == "unsupported" and not is_missing):
-                activity.findings = findings
-        for what in activity.gemm_stand_ins:
-            if not what.startswith("torch."):
-                activity.notes.append(f"a product was computed on the CPU, by {what}")
-        schedule = self.gpu.device.schedule or None
+    def __init__(self, folder: Path, orders: Orders) -> None:
+        self.folder, self._schedule, self._read = folder, orders.schedule, 0
+        (folder / _ORDERS).write_bytes(pickle.dumps(orders))
+        (folder / _JOURNAL).touch()
+
+    def environment(self) -> dict[str, str]:
+        """With this, a process joins the program."""
+        paths = [str(_STARTUP), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+        return {
+            PROGRAM_VARIABLE: str(self.folder),
+            "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(paths))),
+            "OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "passive"),
+        }
+
+    def take(self) -> Activity:
+        """What has been added since this was last called."""
+        with (self.folder / _JOURNAL).open("rb") as file:
+            file.seek(self._read)
+            entries, activity = io.BytesIO(content := file.read()), Activity()
+        self._read += len(content)
+        while entries.tell() < len(content):
+            findings, notes, launches, instructions = pickle.load(entries)
+            activity.findings += findings
+            activity.notes += [note for note in notes if note not in activity.notes]
+            activity.launch_count += launches
+            activity.instructions += instructions
         activity.findings = [
-            replace(f, schedule=schedule) if f.kernel and f.kind.endswith("-race") else f
+            replace(f, schedule=self._schedule or None) if f.kernel and "race" in f.kind else f
             for f in fold(activity.findings)
         ]
         return activity
+
+
+class Program:
+    """This process's part in a program."""
+
+    joined: ClassVar["Program | None"] = None
+    _journal: int  # a file descriptor
+
+    def __init__(self, orders: Orders) -> None:
+        self.gpu = emulated_gpu(orders.settings)
+        self.gpu.runs_a_program, self.gpu.device.schedule = True, orders.schedule
+        self.gpu.on_news = self.tell
+        if orders.script:
+            count_as_users(Path(orders.script))
+        machine.install(self.gpu, orders.settings.aiter)
+        atexit.register(self.gpu.queues.settle)
+
+    @classmethod
+    def join(cls) -> "Program":
+        """The one that the environment names. A process that has a GPU already keeps it."""
+        folder = Path(os.environ[PROGRAM_VARIABLE])
+        program = cls.joined = cls.joined or cls(pickle.loads((folder / _ORDERS).read_bytes()))
+        program._journal = os.open(folder / _JOURNAL, os.O_WRONLY | os.O_APPEND)
+        return program
+
+    def tell(self) -> None:
+        """At once, since the process may never return. One write cannot mix with another's."""
+        activity = self.gpu.activity
+        notes = activity.notes + activity.shown
+        for what in activity.gemm_stand_ins:
+            notes += [f"a product was computed on the CPU, by {what}"] * (what[:6] != "torch.")
+        entry = activity.findings, notes, activity.launch_count, activity.instructions
+        os.write(self._journal, pickle.dumps(entry))
+        activity.findings, activity.notes, activity.shown = [], [], []
+        activity.launch_count = activity.instructions = 0
+        activity.gemm_stand_ins.clear()
+
+    def end_with(self, error: BaseException | None) -> None:
+        """An error counts as a finding only if it comes of a failed build or of what is not
+        modelled. Afterwards a GPU that had stopped goes on."""
+        self.gpu.queues.judge_host()
+        if error and not self.gpu.activity.is_cut_short:
+            add_cause(found := [error.finding] if hasattr(error, "finding") else [], error)
+            is_missing = isinstance(error, ModuleNotFoundError) and "FlyDSL" not in found[0].message
+            if hasattr(error, "finding") or (found[0].kind == "unsupported" and not is_missing):
+                self.gpu.add(found[0])
+        self.tell()
+        self.gpu.activity = Activity()
+
+
+def start() -> None:
+    """What sitecustomize.py calls."""
+    program, show = Program.join(), sys.excepthook
+
+    def excepthook(kind: Any, error: BaseException, frames: Any) -> None:
+        program.end_with(error)
+        show(kind, error, frames)
+
+    sys.excepthook = excepthook
+    progress.send_to(progress.now_and_then(lambda line: print(f"gfx950: {line}", file=sys.stderr)))

@@ -5,6 +5,7 @@ import re
 import sys
 import traceback
 import types
+from dataclasses import replace
 from pathlib import Path
 
 from mxfp4_bundle.base import places
@@ -16,10 +17,9 @@ from mxfp4_bundle.fake_rocm import flydsl
 
 # What torch says when the fault lies with this machine and not with the file.
 _NOT_HERE = (
-    *("not compiled with CUDA", "not implemented for", "Could not run 'aten::"),
-    *("not linked with support for cuda", "dummy base class", "storage that is not resizable"),
-    *("'torch._C' has no attribute '_cuda", "Cannot access accelerator device"),
-    *("Cannot initialize CUDA", "__cuda_array_interface__"),
+    *("Could not run 'aten::", "'torch._C' has no attribute '_", "CUDA driver", "NVIDIA driver"),
+    *("not compiled with CUDA", "dummy base class", "does not use offset", "[Errno 14]"),
+    *("without ATen_cuda library", "not implemented for generator", "_share_cuda_"),
 )
 # Programs, libraries and folders that the runner has.
 _RUNNERS_FILES = re.compile(r"/opt/rocm|/home/runner|aiter|\b(lib)?(roc|hip|hsa|amd)[\w.-]*['\":]")
@@ -56,10 +56,21 @@ def explain(error: BaseException) -> Finding:
 
 def _is_local(error: BaseException) -> bool:
     """Whether it comes of what this machine lacks, or of a gap in a stand-in."""
-    if any("/torch/cuda/" in frame.filename for frame in traceback.extract_tb(error.__traceback__)):
+    frames = traceback.extract_tb(error.__traceback__)
+    is_in_cuda = bool(frames) and "/torch/cuda/" in frames[-1].filename
+    if is_in_cuda and isinstance(error, AttributeError | ImportError | NameError | TypeError):
         return True
     if isinstance(error, OSError) and _RUNNERS_FILES.search(str(error)):
         return True
     if isinstance(error, AttributeError) and ".torch_gpu." in type(error.obj).__module__:
         return True
     return any(words in str(error) for words in _NOT_HERE)
+
+
+def add_cause(findings: list[Finding], error: BaseException) -> None:
+    """A failed build was a warning while the file might yet have caught it."""
+    if (warning := getattr(error, "finding", None)) in findings:
+        findings.remove(warning)
+        findings.append(replace(warning, severity="error"))
+    else:
+        findings.append(explain(error))

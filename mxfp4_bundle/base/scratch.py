@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 VARIABLE = "MXFP4_BUNDLE_SCRATCH"  # a child's own folder
+PROGRAM_VARIABLE = "MXFP4_BUNDLE_PROGRAM"  # the folder of the program that a process is part of
 _PREFIX, _OWNER, _COMPILING = "mxfp4-", ".owner", ".compiling"
 
 

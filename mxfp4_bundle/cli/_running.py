@@ -52,7 +52,12 @@ accept_option = click.option(
     callback=_acceptances,
     help="Show this finding, but do not count it. Repeat it for several.",
 )
-checks_option = click.option(
+_QUICK = click.option(
+    "--quick",
+    is_flag=True,
+    help="Run only one configuration of each autotuned kernel. A GPU runs them all.",
+)
+_CHECKS = click.option(
     "--checks",
     type=click.Choice(["all", "none"]),
     default="all",
@@ -113,6 +118,10 @@ _PROBLEM = (
 
 def with_options(command: Command, options: Sequence[Decorator]) -> Command:
     return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def checks_options(command: Command) -> Command:
+    return with_options(command, (_CHECKS, _QUICK))
 
 
 def emulation_options(command: Command) -> Command:

@@ -8,7 +8,7 @@ from mxfp4_bundle.base.files import readable_file, require_writable, write_atomi
 from mxfp4_bundle.base.findings import EXIT_STATUS
 from mxfp4_bundle.cli._debugging import breakpoint_options
 from mxfp4_bundle.cli._options import FILE
-from mxfp4_bundle.cli._running import accept_option, checks_option, emulation_options
+from mxfp4_bundle.cli._running import accept_option, checks_options, emulation_options
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -39,7 +39,7 @@ class _Run(click.Command):
     help="Orders the workgroups: 0 in order, odd from the last, even shuffled.",
 )
 @accept_option
-@checks_option
+@checks_options
 @breakpoint_options
 @emulation_options
 @click.argument(
@@ -58,7 +58,7 @@ def run(
     modelled.
     """
     from mxfp4_bundle.fake_rocm.aiter_kernels import checkout_root
-    from mxfp4_bundle.program.run import Request, run_program
+    from mxfp4_bundle.program.run import run_program
     from mxfp4_bundle.report.console import console
     from mxfp4_bundle.report.programs import print_program_report
 
@@ -71,7 +71,7 @@ def run(
         raise click.BadParameter("that is the program", param_hint="--report")
     if report_file:
         require_writable(report_file)
-    report = run_program(Request(list(command), settings, strict, schedule))
+    report = run_program(list(command), settings, strict, schedule)
     print_program_report(console(stderr=True), report)
     if report_file:
         write_atomically(report_file, json.dumps(report.to_json(), indent=2) + "\n")

@@ -12,7 +12,7 @@ from mxfp4_bundle.cli._project import warn_if_stale
 from mxfp4_bundle.cli._running import (
     Selection,
     accept_option,
-    checks_option,
+    checks_options,
     problem_options,
     settings_options,
 )
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     "--inputs", type=FILE, help="Your own `a` and `b`, in an .npz, .pt or .safetensors file."
 )
 @accept_option
-@checks_option
+@checks_options
 @breakpoint_options
 @settings_options
 @json_option

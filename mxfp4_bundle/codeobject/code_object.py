@@ -18,6 +18,7 @@ from mxfp4_bundle.codeobject.source_map import (
 )
 
 BINARY, _PARSED = "code.hsaco", "parsed.pickle"
+SHARED_ARRAYS = "arrays.pickle"
 
 
 @dataclass(eq=False, repr=False)
@@ -63,6 +64,12 @@ class CodeObject:
         """The C++ that it was compiled from here, if it was."""
         path = self.path.with_name(SOURCE_NAME)
         return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+    @functools.cached_property
+    def shared_arrays(self) -> dict[int, tuple[int, int]]:
+        """By an instruction's address, the part of LDS that holds the array it is meant for."""
+        path = self.path.with_name(SHARED_ARRAYS)
+        return pickle.loads(path.read_bytes()) if path.is_file() else {}
 
     @functools.cached_property
     def _lines(self) -> dict[tuple[str, int], str]:

@@ -1,15 +1,17 @@
 """Turns a kernel's symbol into the name that its author wrote."""
 
-import pycxxfilt
-
 
 def display_name(symbol: str) -> str:
     """`_Z4gemmILi16EEvPf` gives `gemm<16>`. A name that cannot be read is returned as it is."""
+    import pycxxfilt  # of the `verify` extra, which `doctor` does without
+
     try:
         text = pycxxfilt.demangle(symbol) if symbol.startswith("_Z") else None
     except ValueError:
         text = None
-    text = (text or symbol).replace("(anonymous namespace)::", "")
+    text = (
+        (text or symbol).replace("(anonymous namespace)::", "").replace("std::bfloat16_t", "__bf16")
+    )
     return _without_arguments(text).removeprefix("void ")
 
 

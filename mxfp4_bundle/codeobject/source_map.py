@@ -138,3 +138,15 @@ def _ranges(dwarf: Any, unit: Any, die: Any) -> Iterator[tuple[int, int]]:
             else:
                 start = 0 if span.is_absolute else base
                 yield start + span.begin_offset, start + span.end_offset
+
+
+def lines_and_columns(path: Path) -> list[tuple[int, int, int]]:
+    """The line table alone, in order: an address, and the line and column that start there."""
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream:
+        dwarf = ELFFile(stream).get_dwarf_info(relocate_dwarf_sections=False)
+        programs = filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs()))
+        states = [entry.state for each in programs for entry in each.get_entries() if entry.state]
+    rows = [(state.address, state.line, state.column) for state in states if not state.end_sequence]
+    return sorted(rows, key=lambda row: row[0])

@@ -21,12 +21,11 @@ from mxfp4_bundle.codeobject.source_map import Frame
 from mxfp4_bundle.emulator import native
 from mxfp4_bundle.emulator.breakpoints import Breakpoint
 from mxfp4_bundle.emulator.dispatch import Launch
-from mxfp4_bundle.emulator.memory import POISON, WRITTEN, Allocation, Footprint
+from mxfp4_bundle.emulator.memory import POISON, Allocation, Footprint, Use
 from mxfp4_bundle.emulator.printf import formatted
 from mxfp4_bundle.emulator.trace import EVENT, INSTRUCTION, Trace
 
 DEFAULT_STALL_LIMIT = 20_000_000
-PROGRESS_THREAD = "gfx950 progress"
 _QUARANTINE = 256  # freed allocations whose addresses are kept, so that a later use can be named
 
 
@@ -72,7 +71,6 @@ class Device:
         self._poison = POISON
         self.schedule = 0  # the seed of the order in which waves run; see core/machine/schedule.hpp
         self.threads = len(os.sched_getaffinity(0))
-        self.records_footprints = False
         self.breakpoint: Breakpoint | None = None
         self._starts: list[int] = []  # of the allocations, in order
         self._freed: deque[Allocation] = deque()
@@ -82,13 +80,21 @@ class Device:
         self._arguments: tuple[Allocation, ...] = ()  # of the last launch
 
     def allocate(
-        self, size: int, name: str, defined: bool = False, is_input: bool = False
+        self,
+        size: int,
+        name: str,
+        defined: bool = False,
+        is_input: bool = False,
+        is_pinned: bool = False,
     ) -> Allocation:
         """Zeros if `defined`, else poison. A kernel that writes to an input is reported."""
-        allocation = Allocation(size, name, defined, self._poison)
+        allocation = Allocation(size, name, defined or is_pinned, self._poison)
+        allocation.is_pinned = is_pinned
         self._allocations[allocation.address] = allocation
         bisect.insort(self._starts, allocation.address)
-        undefined = None if defined and is_input else allocation.undefined.ctypes.data
+        undefined = (
+            None if is_pinned or (defined and is_input) else allocation.undefined.ctypes.data
+        )
         self._core.device_map(
             self._handle, allocation.address, size, undefined, name.encode(), is_input
         )
@@ -107,7 +113,7 @@ class Device:
             if len(self._freed) > _QUARANTINE:
                 oldest = self._freed.popleft().address
                 self._core.device_unmap(self._handle, oldest)
-                self._starts.remove(oldest)
+                del self._starts[bisect.bisect_left(self._starts, oldest)]
 
     def forget(self) -> None:
         """Drops all that refers to past launches, and the code that has no state of its own."""
@@ -160,7 +166,6 @@ class Device:
             threads=self.threads,
             checks=checks,
             traces=trace,
-            records_footprints=self.records_footprints,
         )
         if sample:
             dispatch.sample = (ctypes.c_uint32 * len(sample.workgroups))(*sample.workgroups)
@@ -225,6 +230,8 @@ class Device:
                 image.data[offset : offset + 8].view(np.uint64)[0] = image.address + target
             listing = "\n".join(f"{address} {size} {text}" for address, size, text in code.listing)
             program = self._core.program_create(image.address, listing.encode())
+            for address, (first, end) in code.shared_arrays.items():
+                self._core.program_confine(program, address, first, end)
             instructions = np.empty(len(code.listing) + 1, INSTRUCTION)
             self._core.program_describe(program, instructions.ctypes.data)
             module = self._modules[code] = _Module(
@@ -244,15 +251,12 @@ class Device:
     def _footprints(self) -> list[Footprint]:
         found = []
 
-        def take(address: int, first: int, end: int, uses: int) -> None:
-            if (allocation := self._allocations.get(address)) and allocation not in self._arguments:
-                whole = Footprint.of_range(allocation, first, end - first, WRITTEN)
-                copy = (
-                    np.frombuffer(ctypes.string_at(uses, end - first), np.uint8) if uses else None
-                )
-                found.append(whole if copy is None else whole._replace(uses=copy))
+        def take(address: int, use: int, edges: int, count: int) -> None:
+            if allocation := self._allocations.get(address):
+                copy = np.frombuffer(ctypes.string_at(edges, 8 * count), np.int64)
+                found.append(Footprint(allocation, Use(use), copy))
 
-        self._core.device_take_footprints(self._handle, native.FootprintSink(take))
+        self._core.device_footprints(self._handle, native.FootprintSink(take))
         return found
 
     def _shown(self, launch: Launch) -> str:
@@ -274,7 +278,7 @@ class Device:
                 )
                 progress.tell(f"{launch.kernel.display_name[:40]}: {count} workgroups")
 
-        teller = threading.Thread(target=tell, name=PROGRESS_THREAD, daemon=True)
+        teller = threading.Thread(target=tell, daemon=True)
         with contextlib.suppress(RuntimeError):  # there may be no room for a thread
             teller.start()
         try:

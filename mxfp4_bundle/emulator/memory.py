@@ -1,5 +1,6 @@
 """Device memory. It is host memory, so torch and host code can use the same addresses."""
 
+import enum
 import mmap
 from typing import NamedTuple
 
@@ -7,8 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 POISON = 0xFF  # a NaN as bf16, fp32 and E8M0
-READ, WRITTEN, UPDATED = 1, 2, 4  # the last by an atomic
-_ENDLESS = [np.broadcast_to(np.uint8(use), 2**48) for use in range(WRITTEN + 1)]
 # Untouched address space on both sides, so that a stray access never lands in a neighbour.
 _GUARD_BYTES = 1 << 28
 _MAP_NORESERVE = 0x4000
@@ -16,6 +15,9 @@ _MAP_NORESERVE = 0x4000
 
 class Allocation:
     """`undefined` has a set bit for each bit of `data` that nothing has written, or is junk."""
+
+    is_pinned = False  # the host uses it directly, so that nothing knows which bits are defined
+    is_freed = False
 
     def __init__(self, size: int, name: str, defined: bool, poison: int = POISON) -> None:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
@@ -32,16 +34,38 @@ class Allocation:
 
     def discard(self) -> None:
         """Gives the memory back, and keeps the addresses from being used again."""
+        self.is_freed = True
         self._pages.madvise(mmap.MADV_DONTNEED)
 
 
+class Use(enum.IntEnum):
+    READ = 0
+    WRITTEN = 1
+    UPDATED = 2  # by atomics that commute
+    SIGNALLED = 3  # written past the caches, as a flag for the host is
+
+
 class Footprint(NamedTuple):
-    """The bytes of an allocation that something used."""
+    """The bytes of an allocation that something used in one way."""
 
     allocation: Allocation
-    first: int
-    uses: NDArray[np.uint8]  # from `first` on: READ, WRITTEN and UPDATED, or 0
+    use: Use
+    edges: NDArray[np.int64]  # the start and the end of each run of bytes, in order
 
     @classmethod
-    def of_range(cls, allocation: Allocation, first: int, size: int, use: int) -> "Footprint":
-        return cls(allocation, first, _ENDLESS[use][:size])
+    def of_range(cls, allocation: Allocation, use: Use, first: int, size: int) -> "Footprint":
+        return cls(allocation, use, np.array([first, first + size]))
+
+    @classmethod
+    def of_pieces(
+        cls, allocation: Allocation, use: Use, starts: NDArray[np.int64], size: int
+    ) -> "Footprint":
+        """Pieces of one size, which may overlap and come in any order."""
+        starts = np.sort(starts, axis=None, kind="stable")
+        gaps = np.flatnonzero(np.diff(starts) > size)
+        runs = starts[np.append(0, gaps + 1)], starts[np.append(gaps, -1)] + size
+        return cls(allocation, use, np.stack(runs, 1).ravel())
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.edges) == 2 and self.edges[1] - self.edges[0] == self.allocation.size

@@ -17,7 +17,7 @@ _FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwra
 
 FindingSink = ctypes.CFUNCTYPE(None, c_char_p, c_char_p, POINTER(c_int64))
 MessageSink = ctypes.CFUNCTYPE(None, c_void_p, c_uint64)
-FootprintSink = ctypes.CFUNCTYPE(None, c_uint64, c_uint64, c_uint64, c_void_p)
+FootprintSink = ctypes.CFUNCTYPE(None, c_uint64, ctypes.c_int, c_void_p, c_uint64)
 OUT_OF_MEMORY = -(2**63)
 
 
@@ -50,7 +50,6 @@ class Dispatch(ctypes.Structure):
         ("threads", c_uint32),
         ("checks", c_uint32),
         ("traces", c_uint32),
-        ("records_footprints", c_uint32),
         ("breakpoint", Breakpoint),
     )
 
@@ -65,13 +64,14 @@ _SIGNATURES = {
     "device_launch": (c_int64, c_void_p, POINTER(Dispatch), c_uint32, FindingSink),
     "device_forget": (None, c_void_p),
     "device_progress": (c_uint64, c_void_p),
-    "device_take_footprints": (None, c_void_p, FootprintSink),
+    "device_footprints": (None, c_void_p, FootprintSink),
     "device_take_snapshots": (None, c_void_p, MessageSink),
     "device_open_hostcall": (c_uint64, c_void_p),
     "device_take_messages": (c_uint64, c_void_p, MessageSink),
     "device_products": (c_uint64, c_void_p),
     "device_trace": (None, c_void_p, POINTER(c_uint64)),
     "program_create": (c_void_p, c_void_p, c_char_p),
+    "program_confine": (None, c_void_p, c_uint64, c_uint32, c_uint32),
     "program_destroy": (None, c_void_p),
     "program_describe": (None, c_void_p, c_void_p),
 }

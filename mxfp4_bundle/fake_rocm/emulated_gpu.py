@@ -4,22 +4,27 @@ Device addresses are host addresses, and work is done as soon as it is submitted
 """
 
 import ctypes
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mxfp4_bundle.base.findings import Acceptance, Finding, with_acceptances
 from mxfp4_bundle.base.places import running_line
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.emulator import Allocation, Device, Dim3, Launch, Run
-from mxfp4_bundle.emulator.memory import READ, WRITTEN, Footprint
+from mxfp4_bundle.emulator.memory import Footprint, Use
 from mxfp4_bundle.fake_rocm.activity import Activity
-from mxfp4_bundle.fake_rocm.queues import Queues
-from mxfp4_bundle.fake_rocm.streams import DEFAULT, Work
+from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT
+from mxfp4_bundle.fake_rocm.streams.queues import Queues
+from mxfp4_bundle.fake_rocm.streams.trail import Work
 
 Runner = Callable[[Device, Launch], Run]
+# Is told of each piece of work: its stream, and when it began and ended on the host's clock.
+Listener = Callable[[Work, int, float, float], None]
 
 _STOPPED = "a launch stopped at a finding that was accepted, so it has no result to judge"
 
@@ -31,16 +36,28 @@ class EmulatedGpu:
         self.queues = Queues(self.add)
         self.accepted: tuple[Acceptance, ...] = ()
         self.is_output_hidden = False
-        # A whole program has no output to judge, so undefined bits are a fault when it sees them.
+        self.is_quick = False  # an autotuned kernel runs with only one of its configurations
+        # A whole program has no output to judge, so undefined bits are a fault when it uses them.
         self.runs_a_program = False
-        self.on_finding: Callable[[Finding], None] = lambda finding: None
+        self.on_news: Callable[[], None] = lambda: None  # in `activity`
+        self.on_exit = lambda message: self.note(message)  # the process is about to end
+        self.collect: Callable[[], None] = lambda: None  # frees what torch has let go of
+        self.listeners: list[Listener] = []
         self._runner = runner
 
-    def begin(self) -> Activity:
-        """What happens from now on is recorded apart."""
-        self.queues.settle()
-        self.activity = Activity()
-        return self.activity
+    def submit(self, stream: int, work: Work, do: Callable[[], Sequence[Footprint]]) -> None:
+        """`do` does the work, now or at each replay of a graph, and returns what it used."""
+
+        def step(on: int) -> None:
+            self.collect()
+            start = time.perf_counter()
+            footprints = do()
+            self.queues.did(on, work, footprints)
+            self.activity.follow_results(work.is_kernel, footprints)
+            for listener in self.listeners:
+                listener(work, on, start, time.perf_counter())
+
+        self.queues.submit(stream, step, work)
 
     def launch(
         self,
@@ -57,16 +74,17 @@ class EmulatedGpu:
         launch = Launch(
             code, code.kernels[kernel], grid, block, shared_bytes, arguments, is_vendor_code
         )
+        # While a graph holds these, no later allocation gets the address of one that is freed.
+        words = np.frombuffer(arguments, np.uint64, len(arguments) // 8).tolist()
+        held = list(map(self.device.allocation_at, words))
         work = Work(launch.kernel.display_name, running_line(), is_kernel=True)
-        self.queues.submit(queue, lambda stream: self._run(launch, work, stream), work)
+        self.submit(queue, work, lambda _=held: self._run(launch))  # type: ignore[misc]
 
-    def _run(self, launch: Launch, work: Work, stream: int) -> None:
+    def _run(self, launch: Launch) -> list[Footprint]:
         activity = self.activity
         if activity.is_cut_short:
-            return
-        self.device.records_footprints = not self.queues.streams.is_alone(stream)
+            return []
         run = self._runner(self.device, launch)
-        self.queues.did(stream, work, run.footprints)
         findings = with_acceptances(run.findings, self.accepted)
         branches = [f for f in with_acceptances(run.junk_branches, self.accepted) if not f.accepted]
         if self.runs_a_program:  # it cannot be run again, to see whether they matter
@@ -83,8 +101,9 @@ class EmulatedGpu:
             self.device.breakpoint = None  # once is enough
         if run.print_count:
             self._print(run)
-        for finding in findings:
-            self.add(finding)
+        activity.findings += findings
+        self.on_news()
+        return run.footprints
 
     def _print(self, run: Run) -> None:
         print(*run.printed, sep="", end="", flush=True)
@@ -93,67 +112,64 @@ class EmulatedGpu:
         if self.is_output_hidden:
             self.note("a kernel printed something; --show-output shows it")
 
-    def symbol_address(self, code: CodeObject, name: str) -> int:
-        """Where a `__device__` variable lives."""
-        return self.device.symbol_address(code, name)
-
-    def malloc(self, size: int) -> int:
-        return self.device.allocate(size, with_origin("a hipMalloc allocation")).address
-
-    def free(self, address: int) -> None:
-        if allocation := self.device.allocation_at(address):
-            self.device.free(allocation)
+    def free(self, allocation: Allocation) -> None:
+        self.queues.forget(allocation)
+        self.device.free(allocation)
 
     def fill(self, address: int, pattern: bytes, count: int, stream: int = DEFAULT) -> None:
         data, work = np.frombuffer(pattern * count, np.uint8), Work("a memset", running_line())
 
-        def step(on: int) -> None:
+        def do() -> list[Footprint]:
             self.activity.torch_kernels["memset"] += 1
-            self._copy(address, data.ctypes.data, len(data), work, on)
+            return self._copy(address, data.ctypes.data, len(data), work)
 
-        self.queues.submit(stream, step)
+        self.submit(stream, work, do)
 
     def copy(self, destination: int, source: int, size: int, stream: int = DEFAULT) -> None:
         """Either side may be device or host memory."""
         work = Work("a memcpy", running_line())
-        self.queues.submit(stream, lambda on: self._copy(destination, source, size, work, on))
+        self.submit(stream, work, lambda: self._copy(destination, source, size, work))
 
-    def _copy(self, destination: int, source: int, size: int, work: Work, stream: int) -> None:
+    def _copy(self, destination: int, source: int, size: int, work: Work) -> list[Footprint]:
         sides: list[Footprint | None] = []
-        for address, use in ((destination, WRITTEN), (source, READ)):
+        for address, use in ((destination, Use.WRITTEN), (source, Use.READ)):
             allocation = self.device.allocation_at(address)
             start = address - allocation.address if allocation else 0
             if allocation and start + size > allocation.size:
                 place = f"offset {start} of {allocation.name}, which holds {allocation.size} bytes"
                 message = f"a memcpy or memset covers {size} bytes at {place}"
-                return self.report("out-of-bounds", message, work.where)
-            sides.append(Footprint.of_range(allocation, start, size, use) if allocation else None)
+                self.report("out-of-bounds", message, work.where)
+                return []
+            sides.append(Footprint.of_range(allocation, use, start, size) if allocation else None)
         ctypes.memmove(destination, source, size)
-        self.queues.did(stream, work, filter(None, sides))
         written, read = sides
-        junk = read.allocation.undefined[read.first : read.first + size] if read else None
-        if written:
-            written.allocation.undefined[written.first :][:size] = 0 if junk is None else junk
+        junk = read and read.allocation.undefined[slice(*read.edges)]
+        if written and not written.allocation.is_pinned:
+            written.allocation.undefined[slice(*written.edges)] = 0 if junk is None else junk
         elif read and junk is not None and junk.any():
-            cause = self.device.explain_junk(source + int(junk.nonzero()[0][0]))
-            self.junk_reaches("the host, by a memcpy", read.allocation, cause)
+            self._junk_leaves(read.allocation, source, junk)
+        return [side for side in sides if side]
 
-    def junk_reaches(self, what: str, allocation: Allocation, cause: Finding | None) -> None:
-        """`cause` is the load that brought it there, unless nothing has written the allocation."""
-        line = running_line()
-        if not self.runs_a_program or line in self.activity.lines_that_saw_junk:
-            return  # one call of torch's may be many operations
-        self.activity.lines_that_saw_junk.add(line)
-        if cause:
-            message = f"{cause.message}; it reaches {what} at {line}"
-            return self.add(replace(cause, message=message))
-        message = f"elements of {allocation.name} that nothing has written reach {what}"
-        self.add(Finding("uninitialized", message, where=line))
+    def _junk_leaves(self, allocation: Allocation, address: int, junk: NDArray[np.uint8]) -> None:
+        """A struct's padding, or a buffer's spare end, may never be looked at."""
+        words = np.flatnonzero(junk[: len(junk) // 4 * 4].reshape(-1, 4).all(1))
+        cause = self.device.explain_junk(address + 4 * int(words[0])) if len(words) else None
+        if cause and self.runs_a_program:
+            message = f"{cause.message}; a memcpy takes it to the host at {running_line()}"
+            self.add(replace(cause, message=message, severity="warning"))
+        else:
+            self.lose_track_of_junk(allocation.name, "a memcpy")
+
+    def lose_track_of_junk(self, name: str, through: str) -> None:
+        if self.runs_a_program:
+            self.note(
+                f"bytes of {name} that nothing has written go to the host through {through} at "
+                f"{running_line()}; whether it uses them is not judged"
+            )
 
     def add(self, finding: Finding) -> None:
-        [finding] = with_acceptances([finding], self.accepted)
-        self.activity.findings.append(finding)
-        self.on_finding(finding)
+        self.activity.findings += with_acceptances([finding], self.accepted)
+        self.on_news()
 
     def report(self, kind: str, message: str, where: str = "", severity: str = "error") -> None:
         """The kind `unsupported` makes the case unjudged."""
@@ -162,7 +178,10 @@ class EmulatedGpu:
 
     def refuse(self, reason: str) -> NoReturn:
         """Stop the file at something that is not modelled."""
-        self.activity.refuse(reason)
+        try:
+            self.activity.refuse(reason)
+        finally:
+            self.on_news()
 
     def stand_in(self, what: str, is_gemm: bool = False) -> None:
         """Say that `what` was computed on the CPU."""
@@ -176,6 +195,7 @@ class EmulatedGpu:
         """Tell the user something that is no fault."""
         if text not in self.activity.notes:
             self.activity.notes.append(text)
+            self.on_news()
 
 
 def with_origin(name: str) -> str:

@@ -19,7 +19,7 @@ def install(gpu: EmulatedGpu, runtime: Runtime) -> None:
     # Without the first it builds for gfx942, silently. The second gives findings their lines.
     os.environ.update(FLYDSL_GPU_ARCH=hardware.ARCH, FLYDSL_DEBUG_ENABLE_DEBUG_INFO="1")
 
-    def adapt() -> None:
+    def adapt(flydsl: object) -> None:
         if ROCMS_NAME in Path("/proc/self/maps").read_text():
             gpu.refuse(
                 "FlyDSL would use the HIP runtime that this torch has loaded; use a CPU torch"

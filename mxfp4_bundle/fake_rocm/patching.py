@@ -1,35 +1,24 @@
-"""Changes to other packages. Each checks what it replaces, and all can be undone."""
+"""Changes to other packages. Each checks what it replaces."""
 
-import contextlib
 import functools
 import sys
+from collections import defaultdict
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from mxfp4_bundle.fake_rocm import private
 
-_undoing = contextlib.ExitStack()
-undo = _undoing.close
+Action = Callable[[ModuleType], object]
 
 
 def replace(owner: Any, **attributes: Any) -> None:
-    for name in attributes:
+    for name, value in attributes.items():
         if not hasattr(owner, name):
             kind = owner if isinstance(owner, type | ModuleType) else type(owner)
             home = kind.__name__ if isinstance(kind, ModuleType) else kind.__module__
             raise private.missing(home.partition(".")[0], f"{kind.__name__}.{name}")
-    provide(owner, **attributes)
-
-
-def provide(owner: Any, **attributes: Any) -> None:
-    """For names that only some releases or builds have."""
-    for name, value in attributes.items():
-        if name in vars(owner):
-            _undoing.callback(setattr, owner, name, vars(owner)[name])
-        else:
-            _undoing.callback(delattr, owner, name)
         setattr(owner, name, value)
 
 
@@ -46,31 +35,30 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return decorate
 
 
-def add_finder(finder: Any) -> None:
-    sys.meta_path.insert(0, finder)
-    _undoing.callback(sys.meta_path.remove, finder)
-
-
-def after_import(package: str, action: Callable[[], None]) -> None:
-    """Acts once the package has been imported. Asking whether it is installed does nothing."""
-    if package in sys.modules:
-        action()
-    else:
-        add_finder(_AfterImport(package, action))
+def after_import(name: str, action: Action) -> None:
+    """Acts on a module once it has been imported. Asking whether it is installed does nothing."""
+    if name in sys.modules:
+        action(sys.modules[name])
+        return
+    _AfterImport.actions[name].append(action)
+    if _AfterImport not in sys.meta_path:
+        sys.meta_path.insert(0, _AfterImport)
 
 
 class _AfterImport:
-    def __init__(self, package: str, action: Callable[[], None]) -> None:
-        self._package, self._action = package, functools.cache(action)
+    actions: dict[str, list[Action]] = defaultdict(list)  # noqa: RUF012
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name) if name == self._package else None
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        others = [finder for finder in sys.meta_path if finder is not cls and name in cls.actions]
+        spec: Any = next(filter(None, (each.find_spec(name, path) for each in others)), None)
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
             def execute_then_act(module: ModuleType) -> None:
                 execute(module)
-                self._action()
+                for action in cls.actions.pop(name, ()):
+                    action(module)
 
             spec.loader.exec_module = execute_then_act
         return spec

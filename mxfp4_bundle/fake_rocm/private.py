@@ -14,35 +14,54 @@ _OPERATOR = "torch:ops.aten.add.Tensor"
 _NAMES = {
     "DispatchKey": "torch._C:DispatchKey",
     "DispatchKeySet": "torch._C:DispatchKeySet",
+    "FrameAction": "torch._C._dynamo.eval_frame:_FrameAction",
+    "FrameStrategy": "torch._C._dynamo.eval_frame:_FrameExecStrategy",
     "TorchDispatchMode": "torch.utils._python_dispatch:TorchDispatchMode",
-    "autograd_engine": "torch.autograd:Variable._execution_engine",
+    "base_of_view": "torch:Tensor._base",
     "bindings": "torch:_C",
-    "has_kernel": "torch._C:_dispatch_has_computed_kernel_for_dispatch_key",
-    "has_storage": "torch._C:_has_storage",
-    "no_dispatch_modes": "torch._C:_DisableTorchDispatch",
+    "decompositions": "torch._decomp:decomposition_table",
+    "dynamo_guards": "torch._C:_dynamo.guards",
+    "has_computed_kernel": "torch._C:_dispatch_has_computed_kernel_for_dispatch_key",
+    "has_kernel": "torch._C:_dispatch_has_kernel_for_dispatch_key",
+    "memory_stats": "torch._C:_accelerator_getDeviceStats",
+    "no_dispatch_keys": "torch._C:_ExcludeDispatchKeyGuard",
     "no_function_modes": "torch._C:DisableTorchFunction",
     "no_subclasses": "torch._C:DisableTorchFunctionSubclass",
+    "operator_names": "torch._C:_dispatch_get_all_op_names",
+    "record_functions": "torch._C:_autograd._enable_record_function",
     "schema_of_add": f"{_OPERATOR}._schema",
+    "set_conjugate": "torch._C:_set_conj",
+    "set_frame_strategy": "torch._C._dynamo.eval_frame:set_code_exec_strategy",
+    "set_negative": "torch._C:_set_neg",
+    "storage_at": "torch._C:_construct_storage_from_data_pointer",
     "storage_handle": "torch._C:StorageBase._cdata",
     "storage_use_count": "torch._C:_storage_Use_Count",
     "tensor_use_count": "torch:Tensor._use_count",
     "tree_leaves": "torch.utils._pytree:tree_leaves",
     "tree_map_only": "torch.utils._pytree:tree_map_only",
-    "with_function_modes": "torch._C:_EnableTorchFunction",
 }
-schema_of = operator.attrgetter("_schema")
+base_of, schema_of = operator.attrgetter("_base"), operator.attrgetter("_schema")
 
 # Those that are patched, which `patching` probes.
-AUTOGRAD_ENGINE = "_execution_engine"
+DLPACK_EXPORTS = ("_to_dlpack", "_to_dlpack_versioned")
+DLPACK_IMPORT = "_from_dlpack"
+PROFILER_PARSE = "_parse_kineto_results"
+PROFILER_START = "_start_trace"
 TRITON_AUTOTUNE_TRIAL = "_bench"
 TRITON_COMPILE = "_do_compile"
 TRITON_DEFAULT_DRIVER = "_default"
 TRITON_LOAD = "_init_handles"
 # Where a JITFunction keeps its text, which files patch.
 TRITON_SOURCE = "_src"
-# Those that only a GPU build of torch has, and that are added.
-CURRENT_RAW_STREAM = "_cuda_getCurrentRawStream"
-CLEAR_WORKSPACES = "_cuda_clearCublasWorkspaces"
+
+
+def hide_from_dynamo(*functions: Any) -> None:
+    """torch.compile would trace them and all that they call, if compiled code got there."""
+    skip = __getattr__("FrameAction").SKIP
+    for function in functions:
+        __getattr__("set_frame_strategy")(
+            function.__code__, __getattr__("FrameStrategy")(skip, skip)
+        )
 
 
 def probe() -> None:

@@ -22,7 +22,7 @@ _REMOVED_SINCE = re.compile("Block pointers|boundary_check|padding_option|thread
 
 
 def install(gpu: EmulatedGpu) -> None:
-    patching.after_import("triton", lambda: _adapt(gpu))
+    patching.after_import("triton", lambda triton: _adapt(gpu))
 
 
 def note_version(gpu: EmulatedGpu) -> None:
@@ -126,11 +126,8 @@ def _allow_spare_colons(tensor: Any) -> None:
 
 
 def _adapt_autotuner(gpu: EmulatedGpu, autotuner: type) -> None:
-    """Nothing can be timed, so the first configuration that compiles and fits wins.
-
-    Its trial still runs once, between Triton's own hooks: a kernel that accumulates without
-    `reset_to_zero` is as wrong here as on a GPU.
-    """
+    """Each configuration runs once, between Triton's own hooks: a kernel that accumulates without
+    `reset_to_zero` is as wrong here as on a GPU. Nothing can be timed, so the first one wins."""
 
     def run_once(call: Callable[[], None], **options: Any) -> list[float]:
         call()
@@ -139,19 +136,20 @@ def _adapt_autotuner(gpu: EmulatedGpu, autotuner: type) -> None:
     @patching.around(autotuner, private.TRITON_AUTOTUNE_TRIAL)
     def try_config(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> list[float]:
         times = [math.inf] * 3
-        if not tuner.has_winner:
+        if not (tuner.tried and gpu.is_quick):
             times = original(tuner, *args, **kwargs)
-            tuner.has_winner = math.isfinite(times[0])
+            tuner.tried += math.isfinite(times[0])
         return times
 
     @patching.around(autotuner, "run")
     def run(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        tuner.do_bench, tuner.cache_results, tuner.has_winner = run_once, False, False
+        tuner.do_bench, tuner.cache_results, tuner.tried = run_once, False, 0
         kernel = original(tuner, *args, **kwargs)
-        if len(tuner.configs) > 1:
+        if tuner.tried:
             chosen = ", ".join(f"{k}={v}" for k, v in tuner.best_config.all_kwargs().items())
             gpu.note(
-                f"triton.autotune has no timer here, so {tuner.base_fn.__name__} ran with one of "
-                f"its {len(tuner.configs)} configurations: {chosen}"
+                f"{'quick mode: ' * gpu.is_quick}{tuner.base_fn.__name__} ran with {tuner.tried} "
+                f"of its {len(tuner.configs)} configurations, and with no timer to choose by, its "
+                f"result is that of the first: {chosen}"
             )
         return kernel

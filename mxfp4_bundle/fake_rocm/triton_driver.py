@@ -14,8 +14,10 @@ from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.codeobject.source_map import as_written
+from mxfp4_bundle.fake_rocm import private
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.torch_gpu.memory import GPU
+from mxfp4_bundle.fake_rocm.torch_gpu.native import current_stream
 from mxfp4_bundle.toolchain.binaries import load_binary
 
 _LOADED_BINARIES = 32  # the others are read from the cache again
@@ -35,6 +37,7 @@ class Driver:
     def __init__(self, gpu: EmulatedGpu) -> None:
         self.gpu = gpu
         self.utils = self
+        private.hide_from_dynamo(Driver.load_binary, Launcher.launch)
         self.assembly: dict[bytes, str] = {}  # by binary; with it, no disassembler is needed
         self.functions: dict[int, tuple[bytes, str]] = {}
         self.code_of = functools.lru_cache(_LOADED_BINARIES)(self._load)
@@ -71,7 +74,7 @@ class Driver:
         """There is only one."""
 
     def get_current_stream(self, device: int | None = None) -> int:
-        return torch.cuda.current_stream().cuda_stream
+        return current_stream()
 
     def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
         return torch.cuda.get_device_capability()
@@ -131,7 +134,8 @@ class Launcher:
         grid = (x.__index__(), y.__index__(), z.__index__())
         if 0 in grid:
             return
-        scratch = gpu.malloc(self._scratch_bytes * x * y * z) if self._scratch_bytes else 0
+        size = self._scratch_bytes * x * y * z
+        scratch = torch.empty(size, dtype=torch.uint8, device=GPU) if size else None
         arguments = bytearray()
         # Triton appends two pointers, to its global scratch and to its profiler's.
         leaves = [*_leaves(self._signature, values), ("*", scratch), ("*", 0)]
@@ -144,8 +148,6 @@ class Launcher:
         gpu.launch(code, name, grid, block, shared, bytes(arguments), queue or 0)
         if on_exit:
             on_exit(launch_metadata)
-        if scratch and not gpu.queues.capture_on(queue or 0):
-            gpu.free(scratch)
 
 
 def _leaves(signature: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
@@ -166,7 +168,7 @@ def _encode(kind: str, value: Any, size: int) -> bytes:
     if kind in _FLOATS:
         return struct.pack(_FLOATS[kind], value)
     if kind.startswith("*") and not isinstance(value, int):
-        if isinstance(value, torch.Tensor) and not value.is_cuda:
+        if isinstance(value, torch.Tensor) and not (value.is_cuda or value.is_pinned()):
             raise ValueError("a pointer argument cannot be accessed from Triton (cpu tensor?)")
         value = 0 if value is None else value.data_ptr()
     return (value.__index__() % 256**size).to_bytes(size, "little")

@@ -162,6 +162,7 @@ def _environment(folder: str) -> dict[str, str]:
         "HOME": folder,
         "TMPDIR": folder,
         scratch.VARIABLE: folder,
+        scratch.PROGRAM_VARIABLE: "",  # it gets a GPU of its own
         "XDG_CACHE_HOME": f"{folder}/.cache",
         "MXFP4_BUNDLE_CACHE": str(cache_dir()),
         "PYTHONPATH": os.pathsep.join(_import_paths()),

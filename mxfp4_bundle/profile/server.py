@@ -28,7 +28,9 @@ class Server:
         self, problem: Problem, settings: Settings, timer: timers.Timer, detail: Detail
     ) -> None:
         # Set-up runs in full, so the runner changes with the phase.
-        emulation = self._emulation = Emulation(settings, lambda *launch: self._runner(*launch))
+        emulation = self._emulation = Emulation(
+            replace(settings, quick=True), lambda *launch: self._runner(*launch)
+        )
         self._runner = self._set_up
         problem.prepare(emulation)
         self._problem, self._timer, self._detail = problem, timer, detail

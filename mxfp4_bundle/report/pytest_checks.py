@@ -1,22 +1,25 @@
 """Gives each test the findings of its own kernels."""
 
+import contextlib
 import io
+import os
+import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import pytest
 from rich.console import Console
 
-from mxfp4_bundle.backends.program import Program
-from mxfp4_bundle.backends.settings import Settings
-from mxfp4_bundle.base.findings import Finding, judge
-from mxfp4_bundle.emulator import DEFAULT_STALL_LIMIT
+from mxfp4_bundle.backends.program import Journal, Orders, Program
+from mxfp4_bundle.backends.settings import Settings, prepare_emulator
+from mxfp4_bundle.base import scratch
+from mxfp4_bundle.base.findings import EXIT_STATUS, Finding, judge
+from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.report.verdicts import print_finding
 
 Hook = Generator[None, Any, Any]
-_LAUNCHES = "gfx950_launches"
 
 
 class Gfx950Warning(UserWarning):
@@ -24,78 +27,131 @@ class Gfx950Warning(UserWarning):
 
 
 class Checks:
-    def __init__(self, strict: bool, aiter: Path | None, max_instructions: int | None) -> None:
-        limit = max_instructions or DEFAULT_STALL_LIMIT
-        self.program = Program(Settings(limit, aiter=aiter and aiter.resolve()))
-        self._strict = strict
-        self._launches = 0
+    def __init__(
+        self, config: pytest.Config, settings: Settings, strict: bool, allows_unjudged: bool
+    ) -> None:
+        self._config, self._strict, self._allows_unjudged = config, strict, allows_unjudged
+        self._ran_on = prepare_emulator(settings)
+        config.add_cleanup((held := contextlib.ExitStack()).close)
+        self._journal = Journal(held.enter_context(scratch.scratch_folder()), Orders(settings))
+        os.environ.update(self._journal.environment())
+        self._program = Program.join()
+        self._program.gpu.on_exit = self._exit
+        held.callback(self._program.gpu.queues.settle)  # while its fault handler is still there
+        self._launches = self._unjudged = 0
+        self._notes: dict[str, list[str]] = defaultdict(list)  # with the tests that have each
+        self._has_failed = False
 
     def pytest_report_header(self) -> str:
-        return f"gfx950: emulated; {self.program.ran_on}"
+        return f"gfx950: emulated; {self._ran_on}"
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Hook:
         """A module may launch kernels, or meet what is not modelled, as it is imported."""
         report = yield
-        findings = self.program.take().findings
-        if (verdict := judge(findings, self._strict)) == "fail":
-            report.outcome, report.longrepr, report.result = "failed", _spelled(findings), []
-        elif verdict == "unjudged" and not report.skipped:
-            place = str(collector.path), 0, f"Skipped: {_reason(findings)}"
-            report.outcome, report.longrepr, report.result = "skipped", place, []
+        call = getattr(report, "call", None)
+        activity = self._take(call and call.excinfo)
+        if (verdict := judge(activity.findings, self._strict)) == "fail":
+            report.outcome, report.longrepr = "failed", _spelled(activity.findings)
+        elif verdict == "unjudged":
+            place = str(collector.path), 0, f"Skipped: {_reason(activity.findings)}"
+            report.outcome, report.longrepr = "skipped", place
+        if verdict != "pass":
+            report.result = []
+        self._attach(report, activity, collector)
         return report
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Hook:
-        return (yield from self._judged(item))
+    @pytest.hookimpl(specname="pytest_runtest_makereport")
+    def pytest_judge_call(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        """Overrules the test's own outcome in `call`, once unittest's plugin has put it there."""
+        self._activity = activity = self._take(call.excinfo)
+        outcome: BaseException
+        if (verdict := judge(activity.findings, self._strict)) == "fail":
+            also = f"\n\nThe test then raised {call.excinfo.exconly()}" if call.excinfo else ""
+            outcome = pytest.fail.Exception(_spelled(activity.findings) + also[:2000], False)
+        elif verdict == "unjudged":
+            outcome = pytest.skip.Exception(_reason(activity.findings), _use_item_location=True)
+        else:
+            return
+        with pytest.raises(type(outcome)) as call.excinfo:
+            raise outcome
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Hook:
-        return (yield from self._judged(item))
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Hook:
+        report = yield
+        self._attach(report, self._activity, item)
+        self._has_failed |= report.failed or judge(self._activity.findings) != "pass"
+        if call.when == "teardown":
+            gpu = self._program.gpu
+            # A fixture's work may still race with the next test's. One test's fault must not.
+            if self._has_failed or gpu.queues.captures:
+                gpu.queues.settle()
+            cuda = sys.modules.get("torch.cuda")
+            capturing = cuda and cuda.graph.default_capture_stream
+            if cuda and capturing is not None and capturing == cuda.current_stream():
+                cuda.set_stream(cuda.default_stream())  # a capture that failed has left it current
+            gpu.queues.races.forget_freed()
+            gpu.device.forget()
+            self._has_failed = False
+        return report
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> Hook:
-        try:
-            return (yield from self._judged(item))
-        finally:
-            self.program.gpu.device.forget()
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    def pytest_runtest_logreport(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         """From the reports, since under xdist the launches are made in other processes."""
-        if report.when == "teardown":
-            self._launches += sum(
-                int(str(n)) for key, n in report.user_properties if key == _LAUNCHES
-            )
+        launches, notes, is_unjudged = getattr(report, "gfx950", (0, [], False))
+        self._launches += launches
+        self._unjudged += is_unjudged
+        for note in notes:
+            self._notes[note].append(report.nodeid)
+
+    pytest_collectreport = pytest_runtest_logreport
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        is_fine = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        is_worker = hasattr(self._config, "workerinput")
+        if self._unjudged and is_fine and not self._allows_unjudged and not is_worker:
+            session.exitstatus = EXIT_STATUS["unjudged"]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        terminalreporter.write_line(
-            f"gfx950: {self._launches:,} launches emulated; no GPU was used"
-        )
+        write = terminalreporter.write_line
+        for note, [first, *others] in self._notes.items():
+            write(f"gfx950 note: {note} ({first}{f' and {len(others)} more' * bool(others)})")
+        if self._unjudged:
+            advice = "" if self._allows_unjudged else "; --gfx950-allow-unjudged lets that pass"
+            write(f"gfx950: {self._unjudged:,} not judged, and shown as skipped{advice}")
+        quick = " in quick mode" * self._program.gpu.is_quick
+        write(f"gfx950: {self._launches:,} launches emulated{quick}; no GPU was used")
 
-    def _judged(self, item: pytest.Item) -> Hook:
-        __tracebackhide__ = True
-        result = error = None
-        try:
-            result = yield
-        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as raised:
-            error = raised
-        activity = self.program.take(error if isinstance(error, Exception) else None)
-        findings = activity.findings
-        if activity.launch_count:
-            item.user_properties.append((_LAUNCHES, activity.launch_count))
-        if activity.notes:
-            item.add_report_section("call", "gfx950 notes", "\n".join(activity.notes))
-        if (verdict := judge(findings, self._strict)) == "fail":
-            also = f"\n\nThe test then raised {type(error).__name__}: {error}"[:2000] * bool(error)
-            raise pytest.fail.Exception(_spelled(findings) + also, pytrace=False) from None
-        if verdict == "unjudged":
-            raise pytest.skip.Exception(_reason(findings), _use_item_location=True) from None
-        for finding in findings:
+    def _take(self, raised: pytest.ExceptionInfo[BaseException] | None) -> Activity:
+        error = raised and raised.value
+        self._program.end_with(error if isinstance(error, Exception) else None)
+        return self._journal.take()
+
+    def _attach(self, report: Any, activity: Activity, node: Any) -> None:
+        verdict, notes = judge(activity.findings, self._strict), activity.notes
+        if verdict == "fail" and not report.failed:
+            notes = [*notes, f"a failure that was expected: {_spelled(activity.findings)}"]
+        report.gfx950 = activity.launch_count, notes, verdict == "unjudged"
+        for finding in activity.findings if verdict == "pass" else ():
             if finding.is_warning or finding.accepted:
-                warnings.warn_explicit(Gfx950Warning(_spelled([finding])), None, str(item.path), 0)
-        if error:
-            raise error
-        return result
+                text = _spelled([finding])
+                warning = warnings.WarningMessage(
+                    Gfx950Warning(text), Gfx950Warning, str(node.path), 0
+                )
+                fields = {"when": "runtest", "nodeid": node.nodeid, "location": None}
+                node.ihook.pytest_warning_recorded.call_historic(
+                    kwargs={"warning_message": warning, **fields}
+                )
+
+    def _exit(self, message: str) -> None:
+        """pytest would end with no word, and perhaps with status 0."""
+        if capture := self._config.pluginmanager.getplugin("capturemanager"):
+            capture.stop_global_capturing()
+        test = os.environ.get("PYTEST_CURRENT_TEST", "no test")
+        print(
+            f"\ngfx950: {message}, in {test}", _spelled(self._take(None).findings), file=sys.stderr
+        )
+        sys.stderr.flush()
+        os._exit(EXIT_STATUS["fail"])
 
 
 def _reason(findings: list[Finding]) -> str:

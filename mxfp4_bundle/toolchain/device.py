@@ -23,6 +23,7 @@ from mxfp4_bundle.toolchain.hip_command import (
     toolchain_key,
     user_headers,
 )
+from mxfp4_bundle.toolchain.shared_arrays import save_arrays
 
 _SUPPORT = Path(__file__).with_name("device_support.c")
 _UNKNOWN_OPTION = re.compile(r"Unknown command line argument '(-+([\w-]+)[^']*)'")
@@ -42,6 +43,7 @@ def compile_device(source: str, flags: Sequence[str], headers: Sequence[str] = (
             if find_compiler().runners_llvm:
                 _generate(source, flags, headers, folder / "code.o")
                 link_object(folder)
+                save_arrays(folder, folder / "code.o.lds")
             else:
                 _generate(source, flags, headers, folder / "code.s")
                 assemble((folder / "code.s").read_text(encoding="utf-8"), folder)

@@ -83,7 +83,29 @@ def generate(llvm: Llvm, source: str, output: str, *flags: str) -> None:
     if error := llvm("RunPasses", module, f"default<O{level}>".encode(), machine, tuning):
         sys.exit(ctypes.string_at(llvm("GetErrorMessage", error)).decode())
     kind = _ASSEMBLY if output.endswith(".s") else _OBJECT
+    if kind == _OBJECT:
+        describe_lds(llvm, llvm("CloneModule", module), machine, tuning, f"{output}.lds")
     llvm.attempt("TargetMachineEmitToFile", machine, module, output.encode(), kind)
+
+
+def describe_lds(
+    llvm: Llvm, module: c_void_p, machine: c_void_p, tuning: c_void_p, to: str
+) -> None:
+    """Lays LDS out as code generation will, and saves the result for shared_arrays.py: the IR, and
+    then a line for each field of each struct of `__shared__` variables."""
+    llvm("RunPasses", module, b"amdgpu-lower-module-lds", machine, tuning)
+    text, layout = (
+        ctypes.string_at(llvm("PrintModuleToString", module)),
+        llvm("GetModuleDataLayout", module),
+    )
+    for name in re.findall(rb"^@(llvm\.amdgcn\.\S+\.lds) = ", text, re.M):
+        struct = llvm("GlobalGetValueType", llvm("GetNamedGlobal", module, name))
+        for index in range(llvm.library.LLVMCountStructElementTypes(struct)):
+            offset = llvm("OffsetOfElement", layout, struct, index).value or 0
+            size = llvm("ABISizeOfType", layout, llvm("StructGetTypeAtIndex", struct, index)).value
+            text += b"; field @%s %d %d %d\n" % (name, index, offset, size or 0)
+    with open(to, "wb") as file:
+        file.write(text)
 
 
 def disassemble(llvm: Llvm, path: str, *sections: str) -> None:

@@ -60,7 +60,7 @@ def make_call(
     """`inputs` are the trial's, on the backend."""
     tensors = tensors_of(inputs)
     guarded = [
-        (role.name, tensor, _fingerprint(tensor))
+        (role.name, tensor, _fingerprint(backend.readable(tensor)))
         for role, tensor in zip(trial.roles(inputs), tensors, strict=True)
         if role.is_read_only
     ]
@@ -77,7 +77,7 @@ def make_call(
         outcome.findings += [
             Finding("input-modified", f"{name} holds other values after the call")
             for name, tensor, before in guarded
-            if not before.matches(tensor)
+            if not before.matches(backend.readable(tensor))
         ]
     return outcome
 
@@ -102,14 +102,16 @@ def _judge_output(backend: Backend, outcome: Outcome, output: Any) -> None:
     if masks and mismatch:  # only a check that counts elements can leave some out
         mismatch = outcome.trial.compare(output, masks.get("")) if mismatch.count else None
     outcome.mismatch = mismatch
-    is_on_host = tensors and not any(map(backend.is_on_gpu, tensors.values()))
-    if not outcome.is_wrong and (idleness := _idleness(backend, outcome)):
+    is_on_host = tensors and not any(
+        each.device.type == backend.gpu_type for each in tensors.values()
+    )
+    if not outcome.is_wrong and (idleness := _idleness(backend, outcome, output)):
         outcome.findings.append(Finding("unsupported", idleness))
     elif is_on_host:
         outcome.findings.append(Finding("mismatch", "returned a tensor that is not on the GPU"))
 
 
-def _idleness(backend: Backend, outcome: Outcome) -> str | None:
+def _idleness(backend: Backend, outcome: Outcome, output: Any) -> str | None:
     """A right result that no emulated kernel computed says nothing about any kernel."""
     launches, least = outcome.call.launches, outcome.trial.least_products
     if backend.name != "emulator":
@@ -119,6 +121,9 @@ def _idleness(backend: Backend, outcome: Outcome) -> str | None:
         return f"the call did not {job} on the GPU: it launched no kernel"
     if sum(run.products for _, run in launches) < least:
         return f"the call did not {job} on the GPU: its kernels ran too few instructions"
+    on_gpu = [tensor for tensor in tensors_of(output) if tensor.is_cuda and tensor.numel()]
+    if on_gpu and not any(backend.is_owed_to_a_kernel(each, outcome.call) for each in on_gpu):
+        return f"the call did not {job} on the GPU: its result owes nothing to its kernels"
     return None
 
 

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 from emulator import formats
-from emulator.rig import LANES, random_words, run_snippet
+from emulator.rig import LANES, assembly_kernels, random_words, run_snippet
 
 from mxfp4_bundle.emulator import Device, Launch
 from mxfp4_bundle.toolchain.device import compile_device
@@ -39,6 +39,8 @@ RAW_LOAD = buffer(600) + "buffer_load_dwordx4 v[10:13], v10, s[20:23], s24 offen
 RAW_STORE = buffer(600) + "buffer_store_dwordx3 v[10:12], v13, s[20:23], s24 offen"
 RAW_ATOMIC = buffer(600) + "buffer_atomic_add v11, v10, s[20:23], 0 offen"
 INDEXED_LOAD = buffer(40, 12) + "buffer_load_dword v13, v10, s[20:23], 0 idxen offset:4"
+UNBOUNDED_LOAD = buffer(0x7FFFFFFE) + "buffer_load_dwordx4 v[10:13], v10, s[20:23], 0 offen"
+IDLE_LOAD_TO_LDS = "s_mov_b32 m0, 0x7fffffff; s_nop 0; global_load_lds_dword v10, s[20:21]"
 TO_LDS = {
     (family, size): FILL_LDS
     + buffer(600)
@@ -127,6 +129,8 @@ SNIPPETS = (
     RAW_STORE,
     RAW_ATOMIC,
     INDEXED_LOAD,
+    UNBOUNDED_LOAD,
+    IDLE_LOAD_TO_LDS,
     *TO_LDS.values(),
     *TRANSPOSED.values(),
     *ATOMICS,
@@ -165,6 +169,28 @@ def test_an_atomic_must_be_aligned_even_where_it_is_masked(offset, severities):
     findings, _ = run_snippet(SNIPPETS, RAW_ATOMIC, [offsets] * 4, MEMORY.copy())
     assert [finding.severity for finding in findings] == severities
     assert all("past a multiple of 4" in finding.message for finding in findings)
+
+
+def test_a_load_that_straddles_the_end_keeps_the_bytes_inside():
+    memory = np.arange(1, 7, dtype=np.uint8)
+    findings, registers = run_snippet(SNIPPETS, UNBOUNDED_LOAD, np.zeros((4, 64)), memory)
+    assert (findings[0].kind, findings[0].severity) == ("out-of-bounds", "warning")
+    assert registers[:, 0].tolist() == [0x04030201, 0xFFFF0605, 0xFFFFFFFF, 0xFFFFFFFF]
+
+
+def test_a_load_to_no_lds_at_all_is_idle():
+    run(IDLE_LOAD_TO_LDS, np.zeros((4, 64)))
+
+
+@pytest.mark.parametrize(("offset", "count"), [(2**31 + 64, 1), (2**31, 0), (2**31 + 8192, 0)])
+def test_an_offset_past_2_gib_that_is_no_mask_is_told(offset, count):
+    device, code = Device(), assembly_kernels(SNIPPETS)
+    words = device.upload(np.full(256, offset, np.uint32).tobytes(), "words")
+    large = device.allocate(2**31 + 4096, "large", defined=True)
+    kernel = code.kernels[f"snippet{SNIPPETS.index(UNBOUNDED_LOAD)}"]
+    arguments = struct.pack("<2Q", words.address, large.address)
+    findings = device.run(Launch(code, kernel, (1, 1, 1), (64, 1, 1), 0, arguments)).findings
+    assert [(f.severity, "2 GiB" in f.message) for f in findings] == [("warning", True)] * count
 
 
 def test_a_use_after_free_says_so():

@@ -49,7 +49,8 @@ def library(tmp_path_factory):
     (folder / "templates/variants/plain.j2").write_text(PLAIN)
     (folder / "shapes.yaml").write_text(HIP if torch.version.hip else TRITON)
     (folder / "mxfp4_mm.py").write_text(render(load_config(folder / "shapes.yaml"), "library"))
-    importlib.import_module("triton")  # the emulator gives it a cache, by the environment
+    for name in ("triton", "torch.utils.cpp_extension"):
+        importlib.import_module(name)  # the emulator gives each a cache, by the environment
     before = dict(os.environ)
     names = runpy.run_path(str(folder / "mxfp4_mm.py"))
     assert os.environ == before

@@ -9,12 +9,14 @@ from xml.etree import ElementTree
 import pytest
 
 SUITE = Path(__file__).with_name("suite")
-NAMES = re.findall(r"^def test_(\w+)", (SUITE / "sample.py").read_text(), re.M)
+NAMES = re.findall(r"def test_(\w+)", (SUITE / "sample.py").read_text(), re.M)
 
 
 def line_of(mark):
-    lines = enumerate((SUITE / "kernels.py").read_text().splitlines(), 1)
-    return next(f"kernels.py:{number}" for number, text in lines if text.endswith(f"@{mark}"))
+    for file in SUITE.glob("*kernels.py"):
+        for number, text in enumerate(file.read_text().splitlines(), 1):
+            if text.endswith(f"@{mark}"):
+                return f"{file.name}:{number}"
 
 
 def run_pytest(*options, folder=SUITE):
@@ -25,7 +27,9 @@ def run_pytest(*options, folder=SUITE):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     file = tmp_path_factory.mktemp("plugin") / "results.xml"
-    done = run_pytest("--gfx950", "sample.py", f"--junitxml={file}")
+    done = run_pytest(
+        "--gfx950", "sample.py", "like_a_gpu.py", "hip_runtime.py", f"--junitxml={file}"
+    )
     done.cases = {
         case.get("name").removeprefix("test_"): next(iter(case.iterfind("*[@message]")), None)
         for case in ElementTree.parse(file).iter("testcase")
@@ -47,7 +51,20 @@ def test_each_test_has_its_own_outcome(run, name):
         ("failed_out_of_bounds", [f"{line_of('double')}: ", "[out-of-bounds]"]),
         ("failed_assertion_in_a_kernel", ["[crash]", "insist"]),
         ("failed_junk_in_a_comparison", [f"allocated at {line_of('allocates')}", "torch.eq"]),
-        ("failed_junk_on_the_host", ["float32[100] tensor", "reach the host"]),
+        ("failed_junk_on_the_host", ["float32[100] tensor", "reaches the host"]),
+        ("failed_in_a_forked_child", [line_of("double"), "[out-of-bounds]"]),
+        ("failed_second_configuration", ["[out-of-bounds]", "unmasked_kernel"]),
+        ("failed_long_after", ["torch.sum on the default stream reads byte offset 224"]),
+        ("failed_two_streams_with_one_ticket_counter", ["[global-race] last_one_sums_kernel"]),
+        ("failed_free_with_no_record", ["double_kernel on stream", "call record_stream"]),
+        ("failed_new_tensor_on_a_stream_that_does_not_wait", ["may have the memory of"]),
+        ("failed_download_that_is_not_waited_for", ["the host reads byte offset 0 of a pinned"]),
+        ("failed_upload_whose_source_changes", ["the host writes byte offset 240", "sample.py:"]),
+        ("failed_graph_whose_input_is_gone", ["torch.add in a graph", "has been freed"]),
+        ("failed_capture_that_is_not_joined", ["unjoined"]),
+        ("failed_race_with_a_fixture", ["[global-race]"]),
+        ("failed_before_a_skip", ["[out-of-bounds]"]),
+        ("skipped_sparse_tensor", ["not judged", "sparse"]),
         ("failed_junk_through_a_kernel", [line_of("double"), "float32[8]", "reaches the host"]),
         ("failed_stream_that_does_not_wait", ["[global-race]", "on the default stream writes"]),
         ("failed_stream_that_is_not_waited_for", ["torch.sum on the default stream reads"]),
@@ -58,14 +75,38 @@ def test_the_finding_is_the_reason(run, name, words):
     assert [word for word in words if word not in run.cases[name].text] == []
 
 
-def test_warnings_and_acceptances_are_shown(run):
+def test_torch_behaves_as_on_a_gpu_and_hip_as_on_rocm(run):
+    others = {name: problem for name, problem in run.cases.items() if name not in NAMES}
+    assert len(others) > 50
+    assert {name: each.text for name, each in others.items() if each is not None} == {}
+
+
+def test_warnings_notes_and_acceptances_are_shown(run):
+    assert re.search(r"note: torch.profiler's times .*like_a_gpu.py", run.stdout)
     assert "no replay will run it" in run.stdout and "accepted [lds-race]" in run.stdout
-    assert re.search(r"gfx950: \d\d launches emulated; no GPU was used", run.stdout)
+    assert re.search(r"gfx950: \d+ launches emulated; no GPU was used", run.stdout)
 
 
 def test_strict_under_xdist():
     done = run_pytest("--gfx950-strict", "-n1", "sample.py", "-kmisses_the_capture or passed_hip")
     assert "1 failed, 2 passed" in done.stdout and "gfx950: 5 launches" in done.stdout
+
+
+UNJUDGED = "import aiter\ndef test_a(): aiter.no_such_kernel()"
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "status", "words"),
+    [
+        (UNJUDGED, "--gfx950", 3, "1 not judged"),
+        (UNJUDGED, "--gfx950-allow-unjudged", 0, "1 not judged"),
+        ("import ctypes\ndef test_a(): ctypes.CDLL(None).exit(0)", "--gfx950", 1, "called exit()"),
+    ],
+)
+def test_what_was_not_checked_is_no_pass(tmp_path, text, flag, status, words):
+    (tmp_path / "test_a.py").write_text(text)
+    done = run_pytest(flag, "test_a.py", folder=tmp_path)
+    assert (done.returncode, words in done.stdout + done.stderr) == (status, True)
 
 
 def test_without_the_flag_nothing_is_imported(tmp_path):

@@ -25,6 +25,8 @@ def test_a_module_gets_its_arguments_and_stops_at_a_line():
     [
         ("dies", 1, ["lds-race"], "died: Aborted"),
         ("unknown", 3, ["unsupported"], "UNJUDGED"),
+        ("spawns", 1, ["lds-race"], "2 launches"),
+        ("exits", 0, [], "called exit(), from script.py:"),
         ("raises", 1, [], "ValueError: its own"),
     ],
 )
@@ -33,6 +35,11 @@ def test_the_status_and_the_report(tmp_path, way, status, kinds, words):
     report = json.loads((tmp_path / "report.json").read_text())
     assert (done.returncode, sorted({f["kind"] for f in report["findings"]})) == (status, kinds)
     assert words in done.stderr and "runpy" not in done.stderr.partition("Fatal")[0]
+
+
+def test_quick_mode_says_what_it_left_out():
+    done = run("--quick", "script.py", "tunes")
+    assert done.returncode == 0 and "quick mode: unmasked_kernel ran with 1 of its 2" in done.stderr
 
 
 def test_a_program_may_ask_whether_flydsl_is_installed(tmp_path):

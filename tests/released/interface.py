@@ -41,8 +41,9 @@ def flags(command=main, name=""):
     """Each command, argument, spelling of a flag, and value that a flag offers."""
     context = click.Context(command)
     yield name
-    for index, param in enumerate(command.params):
-        for word in [f"argument {index}"] if isinstance(param, click.Argument) else param.opts:
+    arguments = [param for param in command.params if isinstance(param, click.Argument)]
+    for param in command.params:
+        for word in [f"argument {arguments.index(param)}"] if param in arguments else param.opts:
             traits = ["flag"] * getattr(param, "is_flag", False) + ["repeats"] * param.multiple
             traits += [*getattr(param.type, "choices", ()), *["optional"] * (not param.required)]
             yield from (f"{name} {word} {trait}".strip() for trait in ["", *traits])

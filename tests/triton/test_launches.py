@@ -33,10 +33,10 @@ def test_a_launch_runs(cases, m, kernel):
 
 
 @pytest.mark.parametrize("m", [7, 8, 9])
-def test_autotune_takes_the_first_configuration_that_compiles_and_runs_the_hooks(cases, m):
+def test_autotune_tries_each_configuration_that_compiles_and_runs_the_hooks(cases, m):
     assert (cases[m].verdict, cases[m].findings) == ("pass", [])
     [note] = cases[m].notes
-    assert "add ran with one of its 3 configurations: BLOCK=128" in note
+    assert "add ran with 2 of its 3 configurations" in note and "first: BLOCK=128" in note
 
 
 def test_autotune_trials_accumulate_as_on_a_gpu(cases):

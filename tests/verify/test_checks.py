@@ -62,6 +62,9 @@ FAULTS = {
     "write_past": ("out-of-bounds", (1, 1, 63), "writes 4 bytes at offset 4096 of work"),
     "write_past_lds": ("out-of-bounds", (0, 1, 36), "writes 4 bytes at offset 400 of LDS"),
     "read_past_lds": ("out-of-bounds", (0, 1, 63), "reads 4 bytes at offset 512 of LDS"),
+    "into_next_array": ("out-of-bounds", (0, 1, 63), "offset 512 of a __shared__ array"),
+    "into_last_array": ("out-of-bounds", (0, 0, 0), "offset -4 of a __shared__ array"),
+    "refill_under_read": ("missing-wait", (0, 0, 0), "read of it may be in flight", "warning"),
     "loose_descriptor": ("out-of-bounds", (0, 1, 60), "offset 4096 of in"),
     "junk_workspace": ("uninitialized", (0, 1, 6), "offset 280 of work"),
     "junk_lds": ("uninitialized", (0, 0, 0), "offset 508 of LDS"),
@@ -88,7 +91,7 @@ FAULTS = {
     "scalar_wait": ("missing-wait", (0, 0, 0), "needs s_waitcnt lgkmcnt(0)"),
     "own_load_to_lds": ("missing-wait", (0, 0, 0), "wave 0's load to it"),
     "others_load_to_lds": ("missing-wait", (0, 0, 0), "vmcnt before the barrier"),
-    "hasty_read": ("hazard", (0, 0, 0), "wait state", "warning"),  # reported: llvm 117844
+    "hasty_read": ("hazard", (0, 0, 0), "wait state"),  # reported: llvm 117844
     "write_input": ("input-modified", (0, 0, 0), "writes byte offset 0 of in"),
     "trap": ("crash", (0, 1, 1), "trapped"),
     "asserts": ("crash", (0, 1, 1), "trapped"),
@@ -101,6 +104,7 @@ HANDOFFS = {
     "no_invalidate": ((3, 0, 0), IN_L1),
     "no_wait": ((3, 0, 0), UNWAITED),
     "no_barrier": ((3, 1, 0), "needs a barrier before it"),
+    "nontemporal": ((3, 0, 0), "an nt load", "warning"),
     "one_fence": ((3, 0, 0), IN_L2),
     "early_total": ((3, 0, 0), UNWAITED),
     "plain_sum": ((1, 0, 0), UNORDERED),

@@ -30,7 +30,7 @@ struct InstructionFacts {
 constexpr i64 kOutOfMemory = INT64_MIN;
 
 using MessageSink = void (*)(const u64* words, u64 count);
-using FootprintSink = void (*)(u64 address, u64 first, u64 end, const u8* uses);
+using FootprintSink = void (*)(u64 address, int use, const u64* edges, u64 count);
 using FindingSink = void (*)(const char* kind, const char* message, const i64* numbers);
 
 void send(const Finding& f, FindingSink sink) {
@@ -64,6 +64,7 @@ bool run(Device& device, Launch& whole) {
   const Dispatch& dispatch = whole.dispatch();
   const auto equip = [&](Launch& launch) {
     launch.watch(std::make_unique<Tally>(device.ended));
+    if (!dispatch.sample) launch.watch(record_footprints(device.footprints));
     if (!dispatch.checks) return;
     launch.watch(check_waits(launch));
     launch.watch(check_hazards(launch));
@@ -71,18 +72,16 @@ bool run(Device& device, Launch& whole) {
     launch.watch(check_junk(launch, device.origins));
   };
   const u8* kernel = dispatch.program->image() + dispatch.descriptor;
-  const bool is_recorded = dispatch.sample || dispatch.traces || dispatch.records_footprints ||
-                           dispatch.breakpoint.count;
+  const bool is_recorded = dispatch.sample || dispatch.traces || dispatch.breakpoint.count;
   device.ended = 0;
   if (!is_recorded && count_parts(dispatch) > 1 && !device.entangled.contains(kernel)) {
     if (run_in_parts(whole, device.memory, equip)) return true;
     device.entangled.insert(kernel);
     device.ended = 0;
+    device.footprints.clear();
   }
   equip(whole);
   if (dispatch.traces) whole.watch(record_trace(device.trace));
-  if (dispatch.records_footprints)
-    whole.watch(std::make_unique<FootprintRecorder>(device.footprints));
   if (dispatch.breakpoint.count)
     whole.watch(std::make_unique<BreakpointWatcher>(dispatch.breakpoint, device.snapshots));
   return whole.run();
@@ -128,6 +127,7 @@ i64 device_launch(Device* device, const Dispatch* dispatch, u32 number, FindingS
   bool finished = false;
   try {
     finished = run(*device, launch);
+    launch.retire();
   } catch (const std::bad_alloc&) {
     return kOutOfMemory;
   }
@@ -139,13 +139,11 @@ i64 device_launch(Device* device, const Dispatch* dispatch, u32 number, FindingS
 // The workgroups that the launch in progress has ended. Another thread may ask.
 u64 device_progress(const Device* device) { return device->ended; }
 
-// If none were recorded, a region that was written at all is sent whole, with no uses.
-void device_take_footprints(Device* device, FootprintSink sink) {
-  device->memory.take_written([&](const Region& region) {
-    if (device->footprints.empty()) sink(region.address(), 0, region.size, nullptr);
-  });
-  for (const auto& [address, each] : std::exchange(device->footprints, {}))
-    sink(address, each.first, each.end, each.uses.get() + each.first);
+void device_footprints(Device* device, FootprintSink sink) {
+  device->footprints.for_each(device->memory,
+                              [&](const Region& region, int use, const auto& edges) {
+                                sink(region.address(), use, edges.data(), edges.size());
+                              });
 }
 
 void device_take_snapshots(Device* device, MessageSink sink) {
@@ -174,6 +172,9 @@ void device_trace(Device* device, u64* out) {
 
 Program* program_create(const u8* image, const char* listing) {
   return new Program(image, listing);
+}
+void program_confine(Program* program, u64 address, u32 first, u32 end) {
+  program->confine(address, first, end);
 }
 void program_destroy(Program* program) { delete program; }
 

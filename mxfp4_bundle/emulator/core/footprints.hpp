@@ -1,35 +1,41 @@
-// Which bytes of each allocation a launch used, so that launches on two streams can be compared.
+// Which bytes of global memory a launch used and how, so that it can be compared with other work.
 #pragma once
+
+#include <functional>
+#include <mutex>
 
 #include "machine/observer.hpp"
 
 namespace gfx950 {
 
-struct Footprint {
-  Zeroed<u8> uses;  // for each byte, a bit for each Access::Kind
-  u64 first = ~u64{0}, end = 0;
-};
-using Footprints = std::map<u64, Footprint>;  // by the allocation's address
-
-class FootprintRecorder : public Observer {
+class Footprints {
  public:
-  explicit FootprintRecorder(Footprints& footprints) : footprints_(footprints) {}
+  // Python mirrors these. Updates commute with each other. A signal is a write for the host to see.
+  enum Use { kRead, kWritten, kUpdated, kSignalled, kUses };
 
-  void access(Wave&, const Instruction&, const Access& access) override {
-    const Region& region = *access.region;
-    if (region.space != Space::kGlobal || region.is_shared_with_host) return;
-    Footprint& footprint = footprints_[region.address()];
-    if (!footprint.uses) footprint.uses = zeroed<u8>(region.size);
-    for_lanes(access.lanes, [&](int lane) {
-      const u64 first = access.offset[lane], end = first + access.bytes;
-      for (u64 at = first; at < end; ++at) footprint.uses[at] |= 1 << access.kind;
-      footprint.first = std::min(footprint.first, first);
-      footprint.end = std::max(footprint.end, end);
-    });
-  }
+  void add(Use use, u64 first, u64 end);
+  // Other threads may be doing the same.
+  void absorb(const Footprints& other);
+  void clear() { pages_ = {}, recent_ = {}; }
+
+  // `edges` has the start and the end of each run of bytes, as offsets into the region.
+  using Visit = std::function<void(const Region&, Use, const std::vector<u64>& edges)>;
+  void for_each(GlobalMemory& memory, const Visit& visit) const;
 
  private:
-  Footprints& footprints_;
+  static constexpr u64 kPageBytes = 4096;
+  using Page = std::array<u64, kPageBytes / 64>;  // a bit for each byte
+
+  std::array<std::map<u64, Page>, kUses> pages_;  // by address / kPageBytes
+  struct Recent {
+    u64 key = ~u64{0};
+    Page* page;
+  };
+  std::array<Recent, 256> recent_;
+  std::mutex absorbing_;
 };
+
+// It adds to `footprints` when it is destroyed.
+std::unique_ptr<Observer> record_footprints(Footprints& footprints);
 
 }  // namespace gfx950

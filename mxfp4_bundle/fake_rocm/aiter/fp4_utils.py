@@ -4,8 +4,8 @@ import torch
 
 from mxfp4_bundle import mxfp4 as reference
 from mxfp4_bundle.base.numbers import round_up
-from mxfp4_bundle.fake_rocm.aiter import context
-from mxfp4_bundle.fake_rocm.aiter.triton_quant import quantize_into
+from mxfp4_bundle.fake_rocm.aiter import context, on_host
+from mxfp4_bundle.fake_rocm.aiter.triton_quant import quantize_into, require_whole_blocks
 
 __all__ = [
     "dynamic_mxfp4_quant",
@@ -53,9 +53,9 @@ def _padded(scales: torch.Tensor, rows: int, blocks: int) -> torch.Tensor:
     return scales.new_empty((round_up(rows, 256), round_up(blocks, 8)), dtype=torch.uint8)
 
 
-def _shuffle_into(destination: torch.Tensor, scales: torch.Tensor) -> None:
-    junk = reference.shuffle_scales(context.memory.shadow(scales) != 0, padding=True)
-    context.store(destination, reference.shuffle_scales(scales), junk)
+def _shuffle(scales: torch.Tensor, destination: torch.Tensor) -> None:
+    junk = reference.shuffle_scales(on_host.junk_in(scales), padding=True)
+    on_host.store(destination, reference.shuffle_scales(scales), junk)
 
 
 def e8m0_shuffle(scale: torch.Tensor | None) -> torch.Tensor | None:
@@ -67,9 +67,7 @@ def e8m0_shuffle(scale: torch.Tensor | None) -> torch.Tensor | None:
     if scale.element_size() != 1:
         context.refuse_missing(f"aiter's e8m0_shuffle of {scale.dtype}")
     shuffled = _padded(scale, *scale.shape)
-    context.gpu.stand_in("aiter's e8m0_shuffle")
-    with context.on_host():
-        _shuffle_into(shuffled, scale.view(torch.uint8))
+    on_host.launch("aiter's e8m0_shuffle", _shuffle, [scale.view(torch.uint8)], [shuffled])
     return shuffled.view(scale.dtype)
 
 
@@ -79,19 +77,23 @@ def dynamic_mxfp4_quant(
     """Not the reference's quantizer: it has the same scales, but rounds ties away from zero."""
     what = "aiter's fp4_utils.dynamic_mxfp4_quant"
     m, k = x.shape
+    require_whole_blocks(what, k)
     blocks = k // reference.BLOCK
     if shuffle and blocks % 8 and m > 32:  # its groups of rows then overlap
         context.refuse_missing(f"{what} with shuffled scales for K = {k}")
     packed, scales = x.new_empty((m, k // 2), dtype=torch.uint8), _padded(x, m, blocks)
     plain = torch.empty_like(scales) if shuffle else scales
-    with context.on_host():
-        written = plain[: round_up(m, 32) if shuffle else m]
-        context.store(written, torch.tensor(_ONE if shuffle else 0))
-    quantize_into(what, x, packed, plain[:m, :blocks])
-    context.gpu.note(f"{what} rounds ties away from zero; the reference rounds them to even")
-    with context.on_host():
+
+    def kernel(
+        x: torch.Tensor, packed: torch.Tensor, plain: torch.Tensor, scales: torch.Tensor
+    ) -> None:
+        on_host.store(plain[: round_up(m, 32) if shuffle else m], torch.tensor(_ONE * shuffle))
+        quantize_into(x, packed, plain[:m, :blocks])
         factors = e8m0_to_f32(plain[:m, :blocks]).repeat_interleave(reference.BLOCK, 1)
         packed.copy_(_encode(x.float() / factors, ties_to_even=False))
         if shuffle:
-            _shuffle_into(scales, plain)
+            _shuffle(plain, scales)
+
+    on_host.launch(what, kernel, [x], [packed, plain, scales])
+    context.gpu.note(f"{what} rounds ties away from zero; the reference rounds them to even")
     return packed.view(torch.float4_e2m1fn_x2), scales.view(torch.float8_e8m0fnu)

@@ -10,8 +10,9 @@ from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.numbers import ceil_div, round_up
 from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.fake_rocm.aiter import context
+from mxfp4_bundle.fake_rocm.aiter import context, on_host
 from mxfp4_bundle.fake_rocm.aiter_kernels import AsmKernel, Matrix, Size
+from mxfp4_bundle.fake_rocm.torch_gpu.native import current_stream
 from mxfp4_bundle.toolchain.binaries import load_binary
 
 __all__ = ["gemm_a4w4", "gemm_a4w4_asm"]
@@ -59,7 +60,7 @@ def gemm_a4w4_asm(
     bpreshuffle: bool | None = True,
     log2_k_split: int | None = None,
 ) -> torch.Tensor:
-    context.require_gpu("gemm_a4w4_asm", A, B, A_scale, B_scale, out)
+    on_host.require_gpu("gemm_a4w4_asm", A, B, A_scale, B_scale, out)
     if A.dtype != torch.float4_e2m1fn_x2 or out.dtype != torch.bfloat16:
         raise RuntimeError(f"gemm_a4w4_asm takes fp4x2 to bfloat16, not {A.dtype} to {out.dtype}")
     _, n, k = size = _size(A, B)
@@ -67,8 +68,8 @@ def gemm_a4w4_asm(
         kernel, log2_split = _choose(size, kernelName, log2_k_split)
         code = _load(kernel.path)
     except BundleError as missing:
-        context.gpu.stand_in(f"a stand-in for aiter's GEMM: {missing}", is_gemm=True)
-        _multiply_on_host(A, B, A_scale, B_scale, out)
+        what = f"a stand-in for aiter's GEMM: {missing}"
+        on_host.launch(what, _multiply_on_host, [A, B, A_scale, B_scale], [out], is_gemm=True)
         return out
     if not bpreshuffle and bpreshuffle is not None and not kernelName:
         context.gpu.note("aiter picks a kernel for preshuffled B even when bpreshuffle is False")
@@ -103,7 +104,7 @@ def gemm_a4w4_asm(
         launch.block,
         0,
         launch.arguments,
-        context.gpu.queues.current.stream,
+        current_stream(),
         is_vendor_code=True,
     )
     return out
@@ -154,9 +155,8 @@ def _multiply_on_host(
         padded = scales.view(torch.uint8).reshape(-1, round_up(blocks, 8))[: round_up(rows, 32)]
         return reference.unshuffle_scales(padded)[:rows, :blocks]
 
-    with context.on_host():
-        weights = reference.unshuffle_weight(b.view(torch.uint8))
-        product = reference.multiply(
-            a.view(torch.uint8), plain(a_scales, len(a)), weights, plain(b_scales, len(b))
-        )
-        context.store(out[: len(a), : len(b)], product)
+    weights = reference.unshuffle_weight(b.view(torch.uint8))
+    product = reference.multiply(
+        a.view(torch.uint8), plain(a_scales, len(a)), weights, plain(b_scales, len(b))
+    )
+    on_host.store(out[: len(a), : len(b)], product)

@@ -7,8 +7,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-import torch
-
 from mxfp4_bundle.fake_rocm.aiter import context, native
 from mxfp4_bundle.fake_rocm.aiter.folder import Folder
 
@@ -75,7 +73,7 @@ class _SourceLoader(SourceFileLoader):
             native.disarm(module, Path(self.path).parents[2])
         elif self.name == _GEMM:
             _add_stand_ins(module)
-            vars(torch.ops.aiter).update(_stand_ins_for(_GEMM))
+            vars(native.operators().aiter).update(_stand_ins_for(_GEMM))
 
     def path_stats(self, path: str) -> NoReturn:
         """Turns bytecode off, since it could hide a patch made within the same second."""
@@ -109,7 +107,7 @@ class Importer:
     def exec_module(self, module: ModuleType) -> None:
         _add_stand_ins(module)
         if module.__name__ == "aiter":
-            vars(torch.ops)["aiter"] = module  # where aiter registers its functions too
+            vars(native.operators())["aiter"] = module  # where aiter registers its functions too
 
 
 def _stand_ins_for(module: str) -> dict[str, Any]:

@@ -2,19 +2,23 @@
 
 import enum
 import functools
+import importlib
 import re
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-import torch
-
 from mxfp4_bundle.fake_rocm.aiter import context
 
 _ENUMS = "csrc/include/aiter_enum.h"
 _ENUM = re.compile(r"enum\s+class\s+(\w+)[^{;]*\{([^}]*)\}")
 _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+
+
+def operators() -> Any:
+    """`torch.ops`. Only a program that imports aiter pays for importing torch."""
+    return importlib.import_module("torch").ops
 
 
 def disarm(core: ModuleType, root: Path) -> None:
@@ -27,7 +31,7 @@ def disarm(core: ModuleType, root: Path) -> None:
             if name in enums:
                 return enums[name]
             stub = functools.wraps(function)(lambda *args, **named: _refuse(name))
-            vars(torch.ops.aiter).setdefault(function.__name__, stub)
+            vars(operators().aiter).setdefault(function.__name__, stub)
             return stub
 
         return decorate

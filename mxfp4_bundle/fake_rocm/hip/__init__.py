@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 def install(gpu: "EmulatedGpu") -> "Runtime":
     """Route this process's HIP builds and calls to `gpu`."""
     # Imported here because the stand-in hipcc, a short-lived program, needs none of them.
+    from mxfp4_bundle.fake_rocm import patching
     from mxfp4_bundle.fake_rocm.hip import extension, redirect
     from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
     from mxfp4_bundle.fake_rocm.hip.runtime import Runtime
@@ -20,5 +21,5 @@ def install(gpu: "EmulatedGpu") -> "Runtime":
     runtime = Runtime(gpu, reporter)
     runtime.attach()
     redirect.install(reporter)
-    extension.install(reporter)
+    patching.after_import("torch.utils.cpp_extension", lambda m: extension.adapt(m, reporter))
     return runtime

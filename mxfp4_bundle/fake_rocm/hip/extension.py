@@ -9,6 +9,7 @@ import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mxfp4_bundle.base.cache import cached, digest
@@ -47,9 +48,7 @@ class BuildError(RuntimeError):
         self.finding = finding
 
 
-def install(reporter: Reporter) -> None:
-    from torch.utils import cpp_extension
-
+def adapt(cpp_extension: ModuleType, reporter: Reporter) -> None:
     # What is built for the emulator must never be taken for a GPU's build, or for another's.
     root = os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root()
     own = f"emulated-{digest([toolchain_key(), runtime_library()])[:12]}"

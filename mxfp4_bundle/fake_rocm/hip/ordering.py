@@ -1,23 +1,25 @@
 """HIP's streams, events and graphs. native/runtime.cpp calls these methods as `order_NAME`."""
 
 import ctypes
+import weakref
 from typing import Any
 
+from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.pointers import store
-from mxfp4_bundle.fake_rocm.queues import Event, Queues
-from mxfp4_bundle.fake_rocm.streams import DEFAULT
+from mxfp4_bundle.fake_rocm.hip.status import HipError, Status
+from mxfp4_bundle.fake_rocm.streams.captures import Event, Graph, Mode
+from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT
+from mxfp4_bundle.fake_rocm.streams.trail import Work
 
 _LEGACY = 1  # another handle of the default stream
-_NON_BLOCKING = 1
-
-
-class UnknownHandleError(Exception):
-    pass
+_NON_BLOCKING, _UNTIMED = 1, 2  # flags of a stream, and of an event
+_HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 class _Handles(dict[int, Any]):
     def __missing__(self, handle: int) -> Any:
-        raise UnknownHandleError
+        raise HipError(Status.INVALID_HANDLE)
 
 
 def stream_of(handle: int) -> int:
@@ -25,25 +27,22 @@ def stream_of(handle: int) -> int:
 
 
 class Ordering:
-    def __init__(self, queues: Queues) -> None:
-        self._queues = queues
+    def __init__(self, gpu: EmulatedGpu) -> None:
+        self._gpu, self._queues = gpu, gpu.queues
+        self._timed: weakref.WeakSet[Event] = weakref.WeakSet()
         self._objects = _Handles()  # events and graphs, by handle
         self._next_handle = 0x1000
 
-    def current_stream(self, out: int) -> None:
-        store(out, self._queues.current.stream)
-
-    def set_current_stream(self, stream: int) -> None:
-        self._queues.current.stream = stream_of(stream)
-
     def create_stream(self, out: int, flags: int) -> None:
-        store(out, self._queues.streams.create(is_blocking=not flags & _NON_BLOCKING))
+        store(out, self._queues.clocks.create(is_blocking=not flags & _NON_BLOCKING))
 
     def synchronize(self, *stream: int) -> None:
-        self._queues.synchronize(*map(stream_of, stream))
+        self._queues.synchronize(stream_of(*stream) if stream else None)
 
-    def create_event(self, out: int) -> None:
-        self._add(out, Event())
+    def create_event(self, out: int, flags: int) -> None:
+        self._add(out, event := Event())
+        if not flags & _UNTIMED:
+            self._timed.add(event)
 
     def destroy(self, handle: int) -> None:
         self._objects.pop(handle, None)
@@ -55,20 +54,29 @@ class Ordering:
         self._queues.wait(stream_of(stream), self._objects[event])
 
     def synchronize_event(self, event: int) -> None:
-        self._queues.streams.host_waits(self._objects[event].mark)
+        self._queues.synchronize_event(self._objects[event])
 
     def elapsed(self, out: int, start: int, stop: int) -> None:
-        seconds = self._objects[stop].seconds - self._objects[start].seconds
-        ctypes.c_float.from_address(out).value = 1000 * seconds
+        first, last = events = self._objects[start], self._objects[stop]
+        if not all(event in self._timed and event.seconds for event in events):
+            raise HipError(Status.INVALID_HANDLE)
+        self._gpu.note("the program timed work on the GPU, and got the emulator's times")
+        ctypes.c_float.from_address(out).value = 1000 * (last.seconds - first.seconds)
+
+    def call_on_host(self, stream: int, function: int, argument: int) -> None:
+        work = Work("a host function", running_line())
+        self._gpu.submit(stream_of(stream), work, lambda: _HostFunction(function)(argument) or [])
 
     def is_capturing(self, stream: int, out: int) -> None:
-        ctypes.c_int.from_address(out).value = bool(self._queues.capture_on(stream))
+        graph = self._queues.captures.get(stream)
+        ctypes.c_int.from_address(out).value = 0 if not graph else 2 if graph.spoiled_by else 1
 
-    def begin_capture(self, stream: int) -> None:
-        self._queues.begin_capture(stream_of(stream))
+    def begin_capture(self, stream: int, mode: int) -> None:
+        self._queues.captures.begin(Graph(stream_of(stream), Mode(mode)))
 
     def end_capture(self, stream: int, out: int) -> None:
-        self._add(out, self._queues.end_capture(stream))
+        store(out, 0)
+        self._add(out, self._queues.captures.end(stream))
 
     def instantiate(self, out: int, graph: int) -> None:
         self._add(out, self._objects[graph])

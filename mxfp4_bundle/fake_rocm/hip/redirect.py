@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import mxfp4_bundle
-from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base import hardware, scratch
 from mxfp4_bundle.base.cache import cache_dir, cached
 from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.hip import hipcc
@@ -26,7 +26,7 @@ _HIPCC = re.compile(r"/opt/rocm[^/\s]*/(?:hip/)?bin/hipcc\b")
 _OUR_LIBRARY = re.compile(r"lib(amdhip64|hiprtc)\.so[.\d]*")
 _ROCM_LIBRARY = re.compile(r"lib(hip|roc|hsa|amd)")
 _ROCM_PROGRAM = re.compile(r"/opt/rocm|(.*/)?(amdclang|rocm|hipconfig|clang-offload-bundler)")
-_HIP_VERSION = "7.1.25424"
+HIP_VERSION = "7.1.25424"
 _ROCMINFO = f"""Agent 1
   Name:                    {hardware.ARCH}
   Marketing Name:          AMD Instinct MI355X
@@ -41,13 +41,14 @@ def stand_in_rocm() -> Path:
     package_root = str(Path(mxfp4_bundle.__file__).parent.parent)
     command = shlex.join([sys.executable, "-P", "-m", hipcc.__name__])
     run_hipcc = (
+        f"unset {scratch.PROGRAM_VARIABLE}\n"
         f"export MXFP4_BUNDLE_CACHE={shlex.quote(str(cache_dir()))}\n"
         f"export PYTHONPATH={shlex.quote(package_root)}${{PYTHONPATH:+:$PYTHONPATH}}\n"
         f'exec {command} "$@"'
     )
     scripts = {
         "bin/hipcc": run_hipcc,
-        "bin/hipconfig": f'case "$1" in --version|-v) printf {_HIP_VERSION};; *) exit 1;; esac',
+        "bin/hipconfig": f'case "$1" in --version|-v) printf {HIP_VERSION};; *) exit 1;; esac',
         "bin/rocm_agent_enumerator": f"echo {hardware.ARCH}",
         "bin/rocminfo": f"echo {shlex.quote(_ROCMINFO)}",
         "llvm/bin/ld.lld": f'exec {shlex.join(map(str, pinned_compiler().lld))} "$@"',

@@ -4,56 +4,32 @@ import atexit
 import ctypes
 import json
 from dataclasses import dataclass
-from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.hardware import ARCH
+from mxfp4_bundle.base.places import running_line
 from mxfp4_bundle.codeobject.code_object import CodeObject, Kernel
 from mxfp4_bundle.codeobject.demangle import display_name
 from mxfp4_bundle.codeobject.elf import BinaryError, WrongArchitectureError, binary_size
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.library import runtime_library
-from mxfp4_bundle.fake_rocm.hip.ordering import Ordering, UnknownHandleError, stream_of
+from mxfp4_bundle.fake_rocm.hip.memory import MemoryCalls
+from mxfp4_bundle.fake_rocm.hip.ordering import Ordering, stream_of
 from mxfp4_bundle.fake_rocm.hip.pointers import Memory, store, text_at, word_at
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
 from mxfp4_bundle.fake_rocm.hip.rtc import RuntimeCompiler
+from mxfp4_bundle.fake_rocm.hip.status import HipError, Status
 from mxfp4_bundle.fake_rocm.hip.units import NOTE_MARK
-from mxfp4_bundle.fake_rocm.queues import CaptureError
+from mxfp4_bundle.fake_rocm.streams.captures import CaptureError
 from mxfp4_bundle.toolchain.binaries import load_binary
 
 _Handler = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int
 )
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # the keys of a launch's `extra` list
-
-
-class Status(IntEnum):
-    """hipError_t"""
-
-    SUCCESS = 0
-    INVALID_VALUE = 1
-    OUT_OF_MEMORY = 2
-    INVALID_SYMBOL = 13
-    INVALID_DEVICE_FUNCTION = 98
-    INVALID_IMAGE = 200
-    NO_BINARY_FOR_GPU = 209
-    FILE_NOT_FOUND = 301
-    INVALID_HANDLE = 400
-    NOT_FOUND = 500
-    LAUNCH_FAILURE = 719
-    NOT_SUPPORTED = 801
-    CAPTURE_UNSUPPORTED = 900
-
-
-@dataclass
-class HipError(Exception):
-    """Ends a call with this status. A `finding` is reported too, as few callers check."""
-
-    status: Status
-    finding: str = ""
 
 
 @dataclass
@@ -66,11 +42,15 @@ class Module:
 class Runtime:
     def __init__(self, gpu: EmulatedGpu, reporter: Reporter) -> None:
         self._gpu, self._reporter = gpu, reporter
-        self._servers = {"rtc": RuntimeCompiler(reporter), "order": Ordering(gpu.queues)}
+        self._servers = {
+            "rtc": RuntimeCompiler(reporter),
+            "order": Ordering(gpu),
+            "memory": MemoryCalls(gpu),
+        }
         # A handle is the address of a host stub or variable, or the id of the object kept here.
         self._modules: dict[int, Module] = {}
         self._names: dict[int, tuple[Module, str]] = {}
-        self._handler = _Handler(self._serve)
+        self._handler = _Handler(self.serve)
 
     def attach(self, as_rocms: bool = False) -> None:
         mode = ctypes.RTLD_LOCAL if as_rocms else ctypes.RTLD_GLOBAL
@@ -81,7 +61,7 @@ class Runtime:
     def _detach(self, library: ctypes.CDLL) -> None:
         library.mxfp4_attach(None)
 
-    def _serve(self, name: bytes, arguments: Any, count: int) -> int:
+    def serve(self, name: bytes, arguments: Any, count: int) -> int:
         """ctypes would print an exception and carry on, so each becomes a finding."""
         method = name.decode()
         try:
@@ -89,12 +69,11 @@ class Runtime:
             server, action = (
                 (self._servers[prefix], rest) if prefix in self._servers else (self, method)
             )
-            return getattr(server, action)(*arguments[:count]) or 0
-        except CaptureError as error:
-            self._reporter.report("launch", str(error))
-            return Status.CAPTURE_UNSUPPORTED
-        except UnknownHandleError:
-            return Status.INVALID_HANDLE
+            with self._gpu.queues.lock:
+                return getattr(server, action)(*arguments[:count]) or 0
+        except CaptureError as error:  # only a warning, since the caller may have expected it
+            self._gpu.report("launch", str(error), running_line(), "warning")
+            return error.refusal
         except HipError as error:
             if error.finding:
                 self._reporter.report("launch", error.finding)
@@ -110,6 +89,10 @@ class Runtime:
 
     def unmodelled(self, name: int) -> None:
         raise UnjudgedError(f"{text_at(name)} is not modelled")
+
+    def exiting(self) -> None:
+        place = running_line()
+        self._gpu.on_exit("C++ code called exit()" + f", from {place}" * bool(place))
 
     # Modules
 
@@ -157,7 +140,7 @@ class Runtime:
     def _locate(self, module: Module, name: str, address: int, size: int) -> None:
         if not module.code or name not in module.code.symbols:
             raise HipError(Status.NOT_FOUND)
-        store(address, self._gpu.symbol_address(module.code, name))
+        store(address, self._gpu.device.symbol_address(module.code, name))
         store(size, module.code.symbols[name][1])
 
     def _add(self, out: int, module: Module) -> None:
@@ -212,24 +195,6 @@ class Runtime:
         if name not in module.code.kernels:
             raise HipError(status, f"{display_name(name)} is missing from the {ARCH} code")
         return module.code, module.code.kernels[name]
-
-    # Memory
-
-    def malloc(self, out: int, size: int) -> None:
-        if not out:
-            raise HipError(Status.INVALID_VALUE)
-        store(out, self._gpu.malloc(size) if size else 0)
-
-    def free(self, address: int) -> None:
-        self._gpu.free(address)
-
-    def fill(self, address: int, pattern: int, width: int, count: int, stream: int) -> None:
-        if count:
-            self._gpu.fill(address, ctypes.string_at(pattern, width), count, stream_of(stream))
-
-    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
-        if size:
-            self._gpu.copy(destination, source, size, stream_of(stream))
 
 
 def _explicit_size(kernel: Kernel) -> int:

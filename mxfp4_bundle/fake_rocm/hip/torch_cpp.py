@@ -1,4 +1,4 @@
-"""Lets C++ written for torch on ROCm build against the installed torch, on CPU tensors."""
+"""Lets C++ written for torch on ROCm build against the installed torch."""
 
 import functools
 import re
@@ -11,7 +11,7 @@ from mxfp4_bundle.toolchain.compiler import find_compiler, package_folder
 from mxfp4_bundle.toolchain.hip_command import included_names
 
 INCLUDE = Path(__file__).with_name("include")
-PRECOMPILED_HEADER = "torch_on_cpu.h"
+PRECOMPILED_HEADER = "torch_for_hip.h"
 
 # include/torch_gpu_api.h serves these, so the files of these names are empty.
 _REPLACED_HEADERS = (
@@ -30,7 +30,6 @@ _REPLACED_HEADERS = (
     ),
     "ATen/hip/impl/HIPGuardImplMasqueradingAsCUDA.h",
     "ATen/hip/impl/HIPStreamMasqueradingAsCUDA.h",
-    "torch/cuda.h",
 )
 # Beyond tensors and bindings, these bring in the C++ frontend. Few sources have any use for it.
 _UMBRELLA_HEADERS = ("torch/extension.h", "torch/torch.h", "torch/all.h", "torch/python.h")
@@ -40,7 +39,6 @@ _FRONTEND = re.compile(
     r"|namespace torch::|include\s*[<\"]torch/script\.h"
 )
 _TORCH_INCLUDE = re.compile(r'^\s*#\s*include\s*[<"](?:torch|ATen|c10)/', re.M)
-_DEVICE_STRING = re.compile(r'(\b(?:[dD]evice(?: \w+)?|to|TensorOptions)\s*[({]\s*)"cuda(?::0)?"')
 
 
 def is_used(source: str) -> bool:
@@ -58,7 +56,7 @@ def compile_flags(source: str) -> list[str]:
     python = Path(sysconfig.get_path("include", scheme="posix_prefix"))
     if not (python / "Python.h").is_file():
         raise UnjudgedError("torch's C++ headers need Python.h: install python3-dev")
-    torch = _torch_folder() / "include"
+    torch = folder() / "include"
     empty = _REPLACED_HEADERS + (() if _FRONTEND.search(source) else _UMBRELLA_HEADERS)
     folders = (_empty_headers(empty), INCLUDE, torch, torch / "torch/csrc/api/include", python)
     opening = _TORCH_INCLUDE.split(source, maxsplit=1)[0]
@@ -66,29 +64,24 @@ def compile_flags(source: str) -> list[str]:
     # The runner's torch takes C++17, but the headers of 2.14 and later need more.
     needs_more = "__cplusplus < 202002L" in (torch / "ATen/ATen.h").read_text(encoding="utf-8")
     return [
-        *(f"-isystem{folder}" for folder in folders),
+        *(f"-isystem{each}" for each in folders),
         *(f"-U{name}" for name in cleared),
         *["-std=c++20"] * needs_more,
     ]
 
 
 def link_flags() -> list[str]:
-    folder = _torch_folder() / "lib"
-    return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
-
-
-def with_cpu_device_strings(source: str) -> str:
-    """`.device("cuda")` is out of a macro's reach."""
-    return _DEVICE_STRING.sub(r'\1"cpu"', source)
+    lib = folder() / "lib"
+    return [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
 
 
 def version() -> object:
-    return stamp(_torch_folder() / "version.py")
+    return stamp(folder() / "version.py")
 
 
-def _torch_folder() -> Path:
-    if folder := package_folder("torch"):
-        return folder
+def folder() -> Path:
+    if found := package_folder("torch"):
+        return found
     raise UnjudgedError(f"torch is not installed: {INSTALL_EXTRA}")
 
 
@@ -100,9 +93,9 @@ def _own_headers_digest() -> str:
 def _empty_headers(names: tuple[str, ...]) -> Path:
     """Its name changes with torch and with our headers, and so does every key that holds it."""
 
-    def build(folder: Path) -> None:
+    def build(root: Path) -> None:
         for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).touch()
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).touch()
 
     return cached("torch", [version(), _own_headers_digest(), names], build)

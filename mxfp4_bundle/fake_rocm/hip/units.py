@@ -89,8 +89,7 @@ class Unit:
 
     def _host_object(self) -> Path:
         flags = sorted_flags.for_host(self.flags)
-        source = torch_cpp.with_cpu_device_strings(self.source) if self.uses_torch else self.source
-        note = self.note()
+        source, note = self.source, self.note()
         # Plain C++ is compiled as HIP too, to share torch's precompiled header.
         plain = torch_cpp.INCLUDE / "plain_cpp.h"
         extra = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "note"]

@@ -1,50 +1,51 @@
-"""Gives torch a GPU. Its tensors are CPU tensors whose memory is the emulator's."""
+"""Gives torch a real `cuda:0`, whose memory is the emulator's."""
 
-import contextlib
-import threading
-from collections.abc import Iterator
-from typing import Any
+import functools
+import importlib
+import os
+import warnings
+from typing import TYPE_CHECKING
 
-import torch
-
-from mxfp4_bundle.emulator.device import PROGRESS_THREAD
-from mxfp4_bundle.fake_rocm import patching, private
-from mxfp4_bundle.fake_rocm.torch_gpu import cuda, graphs
-from mxfp4_bundle.fake_rocm.torch_gpu.devices import Devices
-from mxfp4_bundle.fake_rocm.torch_gpu.memory import TensorMemory
-from mxfp4_bundle.fake_rocm.torch_gpu.operations import Operations
+if TYPE_CHECKING:
+    from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+    from mxfp4_bundle.fake_rocm.torch_gpu.junk import Junk
 
 
-@contextlib.contextmanager
-def active(memory: TensorMemory) -> Iterator[None]:
-    """Within this, code sees a GPU."""
-    with memory.placing(on_gpu=True), Devices(memory), Operations(memory, active):
-        yield
+def install(gpu: "EmulatedGpu") -> "Junk":
+    """Only the first call does anything."""
+    importlib.import_module("torch")  # whose import may itself make that call
+    return _install(gpu)
 
 
-def install(memory: TensorMemory) -> None:
+@functools.cache
+def _install(gpu: "EmulatedGpu") -> "Junk":
+    import torch
+
+    from mxfp4_bundle.fake_rocm import private
+    from mxfp4_bundle.fake_rocm.hip.runtime import Runtime
+    from mxfp4_bundle.fake_rocm.streams.queues import Queues
+    from mxfp4_bundle.fake_rocm.torch_gpu import cuda, downloads, inductor, profiler, storages
+    from mxfp4_bundle.fake_rocm.torch_gpu.backend import TorchBackend
+    from mxfp4_bundle.fake_rocm.torch_gpu.junk import Junk
+    from mxfp4_bundle.fake_rocm.torch_gpu.memory import TensorMemory
+    from mxfp4_bundle.fake_rocm.torch_gpu.operations import Operations
+
     private.probe()
-    cuda.install(memory)
-    graphs.install(memory.gpu.queues)
-    patching.replace(torch.autograd.Variable, **{private.AUTOGRAD_ENGINE: _Engine(memory)})
-
-    @patching.around(threading.Thread, "start")
-    def start(original: Any, thread: Any) -> None:
-        """torch's modes belong to a thread."""
-        if thread.name != PROGRESS_THREAD:
-            thread.run = active(memory)(thread.run)
-        original(thread)
-
-
-class _Engine:
-    """torch leaves a function mode while it runs `backward`, and so would lose sight of the GPU."""
-
-    def __init__(self, memory: TensorMemory) -> None:
-        self._memory, self._engine = memory, private.autograd_engine
-
-    def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        with Devices(self._memory):
-            return self._engine.run_backward(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
+    with warnings.catch_warnings(action="ignore"):  # that a GPU build's kernels are overridden
+        backend = TorchBackend(gpu)
+        junk = Junk(memory := TensorMemory(gpu, backend))
+        Operations(memory, junk, backend).register()
+    cuda.install(gpu, backend)
+    storages.install(memory)
+    downloads.install(gpu, junk)
+    profiler.install(gpu)
+    inductor.install(gpu)
+    private.hide_from_dynamo(
+        *(TorchBackend.serve, Operations.kernel, Operations.as_on_cpu),
+        *(Runtime.serve, Queues.submit, Queues.replay),
+    )
+    # So that a finding in a backward pass has the line that began it.
+    torch.autograd.set_multithreading_enabled(False)
+    # OpenMP's threads do not survive a fork, and the child would wait for them.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+    return junk

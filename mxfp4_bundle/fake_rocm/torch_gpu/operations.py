@@ -1,239 +1,237 @@
-"""Sees each of torch's operations, from Python or C++, and does it as the GPU's stream would."""
+"""The GPU's kernel for each of torch's operators: the CPU's, as a stream's work on its bytes."""
 
-import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.base.places import running_line
-from mxfp4_bundle.emulator.memory import READ, WRITTEN
+from mxfp4_bundle.emulator.memory import Footprint, Use
 from mxfp4_bundle.fake_rocm import private
-from mxfp4_bundle.fake_rocm.streams import Work
-from mxfp4_bundle.fake_rocm.torch_gpu import widening
-from mxfp4_bundle.fake_rocm.torch_gpu.junk import (
-    INTEGERS,
-    changed_bits,
-    mutated_by,
-    rehearse,
+from mxfp4_bundle.fake_rocm.streams.trail import Work
+from mxfp4_bundle.fake_rocm.torch_gpu import downloads, rounding
+from mxfp4_bundle.fake_rocm.torch_gpu.backend import TorchBackend, Wish
+from mxfp4_bundle.fake_rocm.torch_gpu.junk import Junk
+from mxfp4_bundle.fake_rocm.torch_gpu.memory import (
+    CPU,
+    Aliases,
+    TensorMemory,
+    copied,
+    mapped,
+    move_bytes,
+    plain_torch,
     tensors_in,
-    written_by,
 )
-from mxfp4_bundle.fake_rocm.torch_gpu.memory import TensorMemory, rebind
+from mxfp4_bundle.fake_rocm.torch_gpu.native import current_stream
+from mxfp4_bundle.fake_rocm.torch_gpu.operators import Operator
 
-_UNINITIALIZED = {
-    *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
-}
-_COPIES = {"clone", "contiguous", "to", "_to_copy", "copy_", "reshape", "cat", "constant_pad_nd"}
-_OVERWRITES = {"zero_", "fill_", "copy_"}
-_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "equal", "isclose", "allclose"}
-_TELL_THE_HOST = {"_local_scalar_dense", "equal", "allclose", "is_nonzero", "item"}
-_SIZED_BY_VALUES = {"nonzero", "masked_select", "_unique2", "unique_consecutive", "bincount"}
+Tensors = list[torch.Tensor]
+
+_IN_CPP = {"aten::empty.memory_format", "aten::empty_strided"}
+# torch writes these once for all devices, but they then ask which device it is.
+_ALSO = {"aten::copy_", "aten::convolution", "aten::convolution_backward"}
+_MOVE_STORAGE = {"set_", "resize_"}
+_TOUCH_NO_VALUES = {"_efficientzerotensor", "is_set_to"}
+_OTHER_LAYOUTS = ("Sparse", "SparseCsr", "Quantized")
+
+_CPU_KEYS = private.DispatchKeySet(private.DispatchKey.CPU)
+_operator = functools.cache(Operator)
 
 
 class StoppedError(RuntimeError):
     """As a GPU's error does, it comes out at the next call after the launch."""
 
 
-class Operations(private.TorchDispatchMode):
-    def __init__(
-        self, memory: TensorMemory, active: Callable[[TensorMemory], AbstractContextManager[None]]
-    ) -> None:
-        super().__init__()
-        self._memory, self._gpu, self._active = memory, memory.gpu, active
+class Operations:
+    def __init__(self, memory: TensorMemory, junk: Junk, backend: TorchBackend) -> None:
+        self._memory, self._junk, self._backend, self._gpu = memory, junk, backend, memory.gpu
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping it would import it, which takes seconds
+    def register(self) -> None:
+        # The kernels stay for as long as the library does, and that holds this object through them.
+        library = self._library = torch.library.Library("aten", "IMPL")
+        has, names = private.has_kernel, {n for n in private.operator_names() if n[:6] == "aten::"}
+        for name in names - _IN_CPP:
+            if has(name, "CPU") or name in _ALSO or not private.has_computed_kernel(name, "CPU"):
+                library.impl(name, functools.partial(self.kernel, name), "CUDA")
+            elif has(name, "CUDA"):  # which leaves it to the composite of other operators
+                library.impl(name, functools.partial(self.as_on_cpu, name), "CUDA")
+            for layout in _OTHER_LAYOUTS:
+                if has(name, f"{layout}CPU") or has(name, f"{layout}CUDA"):
+                    library.impl(name, functools.partial(self.refuse, name), f"{layout}CUDA")
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = dict(kwargs or {})
-        # Such a subclass, as a fake tensor is, has its own idea of devices.
-        if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in types):
-            return NotImplemented
-        if func.namespace not in ("aten", "prim", "prims", "profiler"):
-            return self._run_custom_op(func, args, kwargs)
-        if kwargs.get("device") is not None and kwargs["device"].type == "cuda":
-            kwargs["device"] = torch.device("cpu")
-        with private.no_function_modes():
-            return self._submit(func, args, kwargs)
+    def refuse(self, name: str, /, *args: Any, **kwargs: Any) -> None:
+        self._gpu.refuse(f"{name} is not modelled for sparse or quantized tensors on the GPU")
 
-    def _run_custom_op(self, func: Any, args: Any, kwargs: Any) -> Any:
-        key = private.DispatchKey
-        tensors = tensors_in(args, kwargs)
-        if any(tensor.is_meta for tensor in tensors):
-            return func(*args, **kwargs)
-        wants_cpu = tensors and not any(map(self._memory.is_on_gpu, tensors))
-        has = {each: private.has_kernel(func.name(), each) for each in ("CPU", "CUDA")}
-        chosen = key.CUDA if has["CUDA"] and not (wants_cpu and has["CPU"]) else key.CPU
-        with self._active(self._memory), private.with_function_modes():
-            return func.redispatch(private.DispatchKeySet(chosen), *args, **kwargs)
+    def as_on_cpu(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """For code that touches no values itself, and so serves any device."""
+        return _operator(name).op.redispatch(_CPU_KEYS, *args, **kwargs)
 
-    def _submit(self, func: Any, args: Any, kwargs: Any) -> Any:
-        memory, queues, name = self._memory, self._gpu.queues, func.overloadpacket.__name__
-        on_gpu, stream = memory.placement.on_gpu, queues.current.stream
-        if name == "resize_" and memory.is_on_gpu(args[0]):
-            memory.grow(args[0], math.prod(args[1]))
-        if (func.is_view and name not in _COPIES) or torch.Tag.inplace_view in func.tags:
-            return func(*args, **kwargs)
-        given = tensors_in(args, kwargs)
-        resident = [tensor for tensor in given if memory.is_on_gpu(tensor)]
-        if (not on_gpu and not resident) or str(kwargs.get("device")) == "meta":
-            return func(*args, **kwargs)
-        if self._gpu.runs_a_program and self._gpu.activity.is_cut_short:
-            raise StoppedError("the emulated GPU has stopped at an earlier finding")
+    def kernel(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        operator = _operator(name)
+        if operator.op.is_view or operator.name in _TOUCH_NO_VALUES:
+            return self.as_on_cpu(name, *args, **kwargs)
+        if operator.name in _MOVE_STORAGE:
+            given = [each for each in args if isinstance(each, torch.UntypedStorage)]
+            storage = given[0] if given else tensors_in(args)[-1].untyped_storage()
+            return self._memory.following(storage, lambda: self.as_on_cpu(name, *args, **kwargs))
+        with self._gpu.queues.lock, plain_torch():
+            if operator.name == "record_stream":
+                address = args[0].untyped_storage().data_ptr()
+                return self._backend.record_stream(address, args[1].stream_id)
+            if self._gpu.runs_a_program and self._gpu.activity.is_cut_short:
+                raise StoppedError("the emulated GPU has stopped at an earlier finding")
+            operator.require_one_device(args, kwargs)
+            stream, waits = current_stream(), operator.waits(args, kwargs)
+            if waits and self._gpu.queues.captures:
+                self._gpu.queues.synchronize(stream, f"torch.{operator.name}, which synchronizes,")
+            try:
+                result = self._submit(operator, args, kwargs, stream)
+            except NotImplementedError as error:
+                self._gpu.refuse(str(error)[:1000])
+            if waits:
+                self._gpu.queues.synchronize(stream)
+            if operator.name == "copy_" and args[0].is_cpu:
+                downloads.watch([args[0]])
+            return result
 
-        is_download = (
-            not on_gpu and not name.endswith("_like") and not name.startswith("new_")
-        ) or (name == "copy_" and not memory.is_on_gpu(args[0]))
-        is_upload = name in _COPIES and any(t.dim() and not memory.is_on_gpu(t) for t in given)
-        waits = is_download or is_upload or name in _TELL_THE_HOST or name in _SIZED_BY_VALUES
-        is_async = kwargs.get("non_blocking") or (name == "copy_" and args[2:] == (True,))
-        if queues.capture_on(stream) and name not in _UNINITIALIZED and (is_async or not waits):
-            return self._capture(func, args, kwargs, stream)
-        if waits and queues.capture_on(stream):
-            queues.synchronize(stream)  # which refuses
-        if is_download or name in _TELL_THE_HOST or name in _COMPARISONS:
-            for tensor in resident:
-                memory.show(tensor, f"torch.{name}" if name in _COMPARISONS else "the host")
-        result = self._run(func, args, kwargs, stream)
-        if waits and not is_async:
-            queues.synchronize(stream)
-        return result
+    def _submit(self, operator: Operator, args: Any, kwargs: Any, stream: int) -> Any:
+        alias, mutated = Aliases(), operator.mutated(args, kwargs)
+        on_host = {k: CPU if k == "device" else v for k, v in kwargs.items()}
+        call = _Call(operator, *mapped(alias, (args, on_host)))
+        work, returned = Work(f"torch.{operator.name}", running_line()), []
 
-    def _capture(self, func: Any, args: Any, kwargs: Any, stream: int) -> Any:
-        """Only a replay does the work. Until then, what the operation makes is undefined."""
-        memory, is_mutable = self._memory, private.schema_of(func).is_mutable
-        if is_mutable:
-            mutated = mutated_by(func, args, kwargs)[: len(private.schema_of(func).returns)]
-            result = tuple(mutated) if len(mutated) > 1 else next(iter(mutated), None)
-        else:
-            result = private.tree_map_only(
-                torch.Tensor, lambda t: memory.moved(t, defined=False), _blank(func, args, kwargs)
+        def place(result: Any, written: Tensors, is_defined: bool = True) -> Tensors:
+            """Finds room on the GPU for what was written on the host, and returns its aliases."""
+            homes = [
+                self._resized(old, values) if old is not None else self._new(values, is_defined)
+                for values, old in zip(written, [*mutated, *[None] * len(written)], strict=False)
+            ]
+            by_id = dict(zip(map(id, written), homes, strict=True))
+            returned.append(mapped(lambda tensor: by_id[id(tensor)], result))
+            return list(map(Aliases(), homes))
+
+        if stream not in self._gpu.queues.captures:
+            self._gpu.submit(stream, work, lambda: self._run(call, place))
+            return returned[0]
+        # Only a replay does the work. A graph holds addresses, and no tensor.
+        homes = place(*call.sketch(), is_defined=False)
+        call.forget_host_tensors(self._memory)
+        held = list(filter(None, map(self._memory.allocation_of, tensors_in(call.given, homes))))
+
+        def replay() -> list[Footprint]:
+            for freed in (allocation for allocation in held if allocation.is_freed):
+                message = f"{work.name} in a graph uses {freed.name}, which has been freed"
+                self._gpu.report("out-of-bounds", message, work.where)
+                return []
+            with plain_torch():
+                return self._run(call, lambda result, written: homes)
+
+        self._gpu.submit(stream, work, replay)
+        return returned.pop()
+
+    def _run(self, call: "_Call", place: Callable[[Any, Tensors], Tensors]) -> list[Footprint]:
+        operator, junk, activity = call.operator, self._junk, self._gpu.activity
+        name, read = operator.name, operator.read(*call.given)
+        if name.rstrip("_") in rounding.PRODUCTS:
+            self._gpu.stand_in(f"torch.{name}", is_gemm=True)
+        if operator.tells_the_host:
+            junk.use(read, "torch.equal" if name == "equal" else "the host")
+        with call.drawing():
+            followed = [] if operator.tells_the_host else read
+            taint = junk.rehearse(name, lambda given: call.run(given)[1], call.given, followed)
+            result, written = call.run(call.given)
+        homes = place(result, written)
+        for home, values in zip(homes, written, strict=True):
+            if home.data_ptr() != values.data_ptr():
+                move_bytes(home, values)
+        junk.mark(homes, taint)
+        if any(map(self._memory.allocation_of, homes)):
+            activity.torch_kernels[f"torch.{name}"] += 1
+            activity.torch_bytes += sum(tensor.nbytes for tensor in (*read, *homes))
+        args = call.given[0]
+        pick, is_in_place = operator.pick(args), name.endswith("_")
+        footprints = [
+            self._memory.footprint(tensor, use, pick if index == 0 and is_picked else None)
+            for use, tensors, is_picked in (
+                (Use.READ, read, True),
+                (Use.WRITTEN, homes, is_in_place),
             )
-        # A graph holds addresses, so what later happens to these objects must not matter.
-        kept_args, kept_kwargs, outputs = private.tree_map_only(
-            torch.Tensor, torch.Tensor.detach, (args, kwargs, [] if is_mutable else result)
+            for index, tensor in enumerate(tensors)
+        ]
+        return list(filter(None, footprints))
+
+    def _new(self, values: torch.Tensor, is_defined: bool) -> torch.Tensor:
+        if values.layout != torch.strided or values.is_quantized or values.is_nested:
+            raise NotImplementedError("sparse and quantized tensors are not modelled on the GPU")
+        home = self._memory.allocated(values, Wish(is_defined))
+        private.set_conjugate(home, values.is_conj())
+        private.set_negative(home, values.is_neg())
+        return home
+
+    def _resized(self, out: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        if out.shape != values.shape:
+            out.resize_(values.shape).as_strided_(values.shape, values.stride())
+        return out
+
+
+class _Call:
+    """One use of an operator, with the CPU's aliases of its tensors."""
+
+    def __init__(self, operator: Operator, args: Any, kwargs: Any) -> None:
+        self.operator, self._generator = operator, None
+        if operator.is_seeded:
+            given = [g for g in (*args, *kwargs.values()) if isinstance(g, torch.Generator)]
+            self._generator = given[0] if given else torch.cuda.default_generators[0]
+            if (kind := self._generator.device.type) != "cuda":
+                raise RuntimeError(
+                    f"Expected a 'cuda' device type for generator but found '{kind}'"
+                )
+            args = [None if isinstance(each, torch.Generator) else each for each in args]
+            kwargs = {k: None if isinstance(v, torch.Generator) else v for k, v in kwargs.items()}
+        self.given = args, kwargs
+
+    def run(self, given: Any) -> tuple[Any, Tensors]:
+        """Its result, and all that it wrote: first the arguments, and then any new tensors."""
+        args, kwargs = given
+        try:
+            result = rounding.call(self.operator, args, kwargs)
+        except RuntimeError as error:
+            if "not resizable" not in str(error):  # as an alias is, when it is given as `out`
+                raise
+            args, kwargs = self._with_copies_to_write(given)
+            result = rounding.call(self.operator, args, kwargs)
+        mutated = self.operator.mutated(args, kwargs)
+        known = set(map(id, mutated))
+        return result, mutated + [t for t in tensors_in(result) if id(t) not in known]
+
+    def sketch(self) -> tuple[Any, Tensors]:
+        """The same, with no effect and in layout alone, since its operands may hold no values."""
+        try:
+            with torch.random.fork_rng([]):
+                return self.run(self._with_copies_to_write(self.given))
+        except (RuntimeError, IndexError):
+            return self.run(mapped(lambda tensor: tensor.to("meta"), self.given))
+
+    def forget_host_tensors(self, memory: TensorMemory) -> None:
+        """A CPU scalar goes into a graph by its value, and pinned memory by its address."""
+        is_copy = self.operator.name == "copy_"
+        self.given = mapped(
+            lambda t: t.detach() if is_copy or memory.allocation_of(t) else t.clone(), self.given
         )
 
-        def step(on: int) -> None:
-            with private.no_function_modes(), private.no_dispatch_modes(), memory.placing(True):
-                fresh = self._run(func, kept_args, kept_kwargs, on)
-                for output, values in zip(tensors_in(outputs), tensors_in(fresh), strict=False):
-                    self._run(torch.ops.aten.copy_.default, (output, values), {}, on, counts=False)
+    @contextlib.contextmanager
+    def drawing(self) -> Iterator[None]:
+        """Within this, the CPU's default generator stands for the GPU's."""
+        if self._generator is None:
+            yield
+            return
+        with torch.random.fork_rng([]):
+            torch.set_rng_state(self._generator.get_state())
+            yield
+            self._generator.set_state(torch.get_rng_state())
 
-        self._gpu.queues.submit(stream, step)
-        return result
-
-    def _run(self, func: Any, args: Any, kwargs: Any, stream: int, counts: bool = True) -> Any:
-        memory, name = self._memory, func.overloadpacket.__name__
-        if name.rstrip("_") in widening.PRODUCTS:
-            self._gpu.stand_in(f"torch.{name}", is_gemm=True)
-        read = _read_by(func, args, kwargs)
-        if not memory.placement.on_gpu:
-            result, written = widening.call(func, args, kwargs), []
-        elif private.schema_of(func).is_mutable:
-            result = self._run_in_place(func, args, kwargs, read)
-            written = written_by(func, args, result)
-        else:
-            result, written = self._run_anew(func, args, kwargs, read)
-        if name in _UNINITIALIZED:
-            return result
-        if written and counts:
-            self._gpu.activity.torch_kernels[f"torch.{name}"] += 1
-            self._gpu.activity.torch_bytes += sum(tensor.nbytes for tensor in (*read, *written))
-        queues = self._gpu.queues
-        is_exact = not queues.streams.is_alone(stream)
-        uses = [*((t, READ) for t in read), *((t, WRITTEN) for t in written)]
-        footprints = (memory.footprint(tensor, use, is_exact) for tensor, use in uses)
-        queues.did(stream, Work(f"torch.{name}", running_line()), filter(None, footprints))
-        return result
-
-    def _run_anew(
-        self, func: Any, args: Any, kwargs: Any, read: list[torch.Tensor]
-    ) -> tuple[Any, list[torch.Tensor]]:
-        memory, name = self._memory, func.overloadpacket.__name__
-        result = widening.call(func, args, kwargs)
-        known = {_address(t) for t in tensors_in(args, kwargs)} - {0}
-        placed: list[torch.Tensor] = []
-
-        def place(tensor: torch.Tensor) -> torch.Tensor:
-            if not tensor.is_cpu or not private.has_storage(tensor) or _address(tensor) in known:
-                return tensor
-            placed.append(memory.moved(tensor, defined=name not in _UNINITIALIZED))
-            return placed[-1]
-
-        result = private.tree_map_only(torch.Tensor, place, result)
-        if placed and (source := next(filter(memory.has_junk, read), None)) is not None:
-            rehearsals = rehearse(widening.call, func, args, kwargs, memory.shadow)
-            self._mark(tensors_in(result), rehearsals, self._origin(name, source))
-        return result, placed
-
-    def _run_in_place(self, func: Any, args: Any, kwargs: Any, read: list[torch.Tensor]) -> Any:
-        memory, name = self._memory, func.overloadpacket.__name__
-        source = next(filter(memory.has_junk, read), None)
-        origin = None if source is None else self._origin(name, source)
-        rehearsals = rehearse(widening.call, func, args, kwargs, memory.shadow) if origin else []
-        growing = [t for t in tensors_in(kwargs) if not t.numel() and memory.is_on_gpu(t)]
-        for tensor in growing:  # an `out` that torch may resize, which an allocation cannot be
-            rebind(tensor, tensor.new_empty(tensor.shape))
-        result = widening.call(func, args, kwargs)
-        for tensor in growing:
-            rebind(tensor, memory.moved(tensor))
-        self._mark(written_by(func, args, result), rehearsals, origin)
-        return result
-
-    def _origin(self, name: str, source: torch.Tensor) -> tuple[Any, Finding | None]:
-        """Where the junk in an operand was first left, and what first computed with it."""
-        memory = self._memory
-        home, cause = memory.home_of_junk(source), memory.explain_junk(memory.first_junk(source))
-        if cause or name in _COPIES:
-            return home, cause
-        message = f"torch.{name} reads elements of {home.name} that nothing has written"
-        return home, Finding("uninitialized", message, where=running_line())
-
-    def _mark(
-        self,
-        results: list[torch.Tensor],
-        rehearsals: list[list[torch.Tensor]],
-        origin: tuple[Any, Finding | None] | None,
-    ) -> None:
-        memory = self._memory
-        for index, result in enumerate(results):
-            allocation = memory.allocation_of(result)
-            if allocation is None or result.element_size() not in INTEGERS:
-                continue
-            rehearsed = [tensors[index] for tensors in rehearsals]
-            if rehearsed:
-                memory.shadow(result)[...] = changed_bits(result, rehearsed)
-            elif memory.has_junk(result):
-                memory.shadow(result).zero_()
-            if origin and origin[0] is not allocation:
-                memory.junk_homes[allocation] = origin[0]
-            if origin and origin[1]:
-                memory.junk_causes[allocation] = origin[1]
-
-
-def _address(tensor: torch.Tensor) -> int:
-    return tensor.untyped_storage().data_ptr() if private.has_storage(tensor) else 0
-
-
-def _read_by(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
-    name = func.overloadpacket.__name__
-    if name.endswith("_like") or name.startswith("new_"):
-        return []
-    is_filled = name.endswith("_") and torch.Tag.nondeterministic_seeded in func.tags
-    outs = {argument.name for argument in private.schema_of(func).arguments if argument.is_out}
-    keywords = [value for key, value in kwargs.items() if key not in outs]
-    return tensors_in(args[1:] if name in _OVERWRITES or is_filled else args, keywords)
-
-
-def _blank(func: Any, args: Any, kwargs: Any) -> Any:
-    """A result of the right layout, although the operands may hold no values yet."""
-    try:
-        return widening.call(func, args, kwargs)
-    except (RuntimeError, IndexError):
-        args, kwargs = private.tree_map_only(torch.Tensor, lambda t: t.to("meta"), (args, kwargs))
-        return func(*args, **kwargs)
+    def _with_copies_to_write(self, given: Any) -> Any:
+        mutated = set(map(id, self.operator.mutated(*given)))
+        return mapped(lambda tensor: copied(tensor) if id(tensor) in mutated else tensor, given)

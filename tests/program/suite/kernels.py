@@ -9,6 +9,7 @@ from torch.utils.cpp_extension import load_inline
 
 SOURCE = r"""
 #include <cassert>
+#include <cstdlib>
 #include <hip/hip_runtime.h>
 __global__ void reverse(int* words, int fault) {
   __shared__ int shared[128];
@@ -35,6 +36,7 @@ extern "C" void run(int which, int* words, hipStream_t queue) {
   if (which == 5) insist<<<1, 1>>>(words);
   if (which == 6) unknown<<<1, 1>>>();
 }
+extern "C" void leave() { exit(0); }
 extern "C" int count_by_a_graph(int* words, int replays) {
   hipStream_t queue;
   hipGraph_t graph;
@@ -63,12 +65,6 @@ def hip(which, words, stream=None):
 
 
 @triton.jit
-def double_kernel(x, out, count, BLOCK: tl.constexpr):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(out + at, 2 * tl.load(x + at, at < count), at < count)  # @double
-
-
-@triton.jit
 def locked_sum_kernel(lock, total, takes_the_lock: tl.constexpr):
     while takes_the_lock and tl.atomic_cas(lock, 0, 1) == 1:
         pass
@@ -79,15 +75,28 @@ def locked_sum_kernel(lock, total, takes_the_lock: tl.constexpr):
 
 
 @triton.jit
+def last_one_sums_kernel(tickets, parts, total):
+    """Split-K's hand-off, which leaves its counter at zero."""
+    tl.atomic_add(parts, 1, sem="relaxed")
+    if tl.atomic_add(tickets, 1) == tl.num_programs(0) - 1:
+        tl.atomic_add(tickets, -tl.num_programs(0))
+        tl.store(total, tl.atomic_add(parts, 0))
+
+
+@triton.jit
+def add_kernel(total):
+    tl.atomic_add(total, 1)
+
+
+@triton.autotune([triton.Config({"BLOCK": size}) for size in (32, 128)], key=[])
+@triton.jit
+def unmasked_kernel(out, BLOCK: tl.constexpr):
+    tl.store(out + tl.arange(0, BLOCK), 0)
+
+
+@triton.jit
 def print_kernel(x):
     tl.device_print("value", tl.load(x))
-
-
-def double(x, count=None):
-    out = torch.empty_like(x)  # @allocates
-    count = x.numel() if count is None else count
-    double_kernel[(triton.cdiv(count, 64),)](x, out, count, 64)
-    return out
 
 
 def zeros():

@@ -1,19 +1,17 @@
 """A suite for the plugin to run. A name's first word is the outcome that it should have."""
 
 import ctypes
-import threading
+import multiprocessing
+import unittest
 
 import pytest
 import torch
+from triton_kernels import double, ramp
 
 import kernels
-from kernels import double, hip, zeros
+from kernels import hip, zeros
 
 assert torch.cuda.is_available()
-
-
-def ramp(count=100, **options):
-    return torch.arange(float(count), device="cuda", **options)
 
 
 def test_passed_triton_and_a_reference():
@@ -45,11 +43,11 @@ def test_skipped_unknown_instruction():
 
 
 def test_failed_junk_in_a_comparison():
-    torch.isclose(double(ramp(), 90), ramp())
+    bool((double(ramp(), 90) == ramp()).all())
 
 
 def test_failed_junk_on_the_host():
-    double(ramp(), 90).cpu()
+    (double(ramp(), 90).cpu().double() + 1).sum().item()
 
 
 def test_failed_junk_through_a_kernel():
@@ -110,12 +108,18 @@ def test_failed_lock_that_is_not_taken():
     locked_sum(False)
 
 
-def test_passed_thread():
-    results = []
-    thread = threading.Thread(target=lambda: results.append(double(ramp(2)).tolist()))
-    thread.start()
-    thread.join()
-    assert results == [[0, 2]]
+def test_failed_in_a_forked_child():
+    child = multiprocessing.get_context("fork").Process(target=double, args=(ramp(), 128))
+    child.start()
+    child.join()
+
+
+def test_failed_second_configuration():
+    kernels.unmasked_kernel[(1,)](zeros()[:64].clone())
+
+
+def test_skipped_sparse_tensor():
+    ramp().to_sparse()
 
 
 def test_failed_stream_that_does_not_wait():
@@ -147,6 +151,105 @@ def test_passed_streams_on_two_halves():
     assert words.sum() == 256
 
 
+def on_a_side_stream(action):
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        return action()
+
+
+def test_failed_long_after():
+    rows = torch.zeros(300, 8, device="cuda")
+    on_a_side_stream(lambda: rows[7].add_(1))
+    for row in rows[8:]:
+        row.add_(1)
+    rows.sum()
+
+
+def test_failed_two_streams_with_one_ticket_counter():
+    tickets = zeros()
+    for words in (zeros(), zeros()):
+        with torch.cuda.stream(side := torch.cuda.Stream()):
+            side.wait_stream(torch.cuda.default_stream())
+            kernels.last_one_sums_kernel[(4,)](tickets, words, words[1:])
+
+
+def test_passed_two_streams_that_add():
+    total = zeros()
+    on_a_side_stream(lambda: kernels.add_kernel[(4,)](total))
+    kernels.add_kernel[(4,)](total)
+    torch.cuda.synchronize()
+    assert total[0] == 8
+
+
+def reuse_after_a_free(is_recorded):
+    x, side = ramp(), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        double(x)
+    if is_recorded:
+        x.record_stream(side)
+    del x
+    ramp(7)
+
+
+def test_failed_free_with_no_record():
+    reuse_after_a_free(False)
+
+
+def test_passed_free_with_a_record():
+    reuse_after_a_free(True)
+
+
+def test_failed_new_tensor_on_a_stream_that_does_not_wait():
+    torch.cuda.synchronize()
+    ramp()
+    out = torch.empty(100, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        out.zero_()
+
+
+def test_failed_download_that_is_not_waited_for():
+    ramp().to("cpu", non_blocking=True).numpy().sum()
+
+
+def test_failed_upload_whose_source_changes():
+    host = torch.zeros(100).pin_memory()
+    host[50:].to("cuda", non_blocking=True)
+    host[:50] = host[50:]
+    host[60] = 1
+
+
+def test_failed_graph_whose_input_is_gone():
+    x, graph = ramp(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x + 1
+    del x
+    graph.replay()
+
+
+def test_failed_capture_that_is_not_joined():
+    x, side = ramp(), torch.cuda.Stream()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            x.add_(1)
+
+
+@pytest.fixture
+def unfinished():
+    return on_a_side_stream(ramp)
+
+
+def test_failed_race_with_a_fixture(unfinished):
+    unfinished.sum()
+
+
+class TestCase(unittest.TestCase):
+    def test_failed_before_a_skip(self):
+        double(ramp(), 128)
+        self.skipTest("it hides nothing")
+
+
 def test_passed_graph():
     x, words, graph = ramp(4), zeros(), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -163,7 +266,7 @@ def test_failed_graph_that_is_not_replayed():
     x = ramp(4)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         out = double(x)
-    out.cpu()
+    out.tolist()
 
 
 def test_passed_capture_refuses_to_wait():

@@ -1,6 +1,7 @@
 """Its first argument chooses what it does."""
 
 import os
+import subprocess
 import sys
 
 import kernels
@@ -14,3 +15,9 @@ if way == "unknown":
     kernels.hip(kernels.UNKNOWN, words).sum()
 if way == "raises":
     raise ValueError("its own")
+if way == "exits":
+    kernels.library.leave()
+if way == "spawns":
+    subprocess.run([sys.executable, __file__, "dies"])
+if way == "tunes":
+    kernels.unmasked_kernel[(1,)](words[:64].clone())

@@ -28,6 +28,23 @@ TWINS(read_past_lds) {
   __syncthreads();
   OUT = lds[faulty ? t + 1 : t ^ 1];  // @read_past_lds
 }
+// One of the two arrays comes first, and each is overrun towards the other.
+TWINS(into_next_array) {
+  __shared__ u32 first[128], second[128];
+  first[t] = second[t] = 0;
+  __syncthreads();
+  if (t > 64) first[t + in[faulty]] = 1;  // @into_next_array
+  __syncthreads();
+  OUT = first[t ^ 1] + second[t ^ 1];
+}
+TWINS(into_last_array) {
+  __shared__ u32 first[128], second[128];
+  first[t] = second[t] = 0;
+  __syncthreads();
+  if (t < 64) second[t - in[faulty]] = 1;  // @into_last_array
+  __syncthreads();
+  OUT = (t & in[1] ? first : second)[t ^ 1] + first[t];
+}
 TWINS(loose_descriptor) {
   const auto buffer = RSRC(in, faulty ? 8192 : 4096);
   OUT = __builtin_amdgcn_raw_buffer_load_b32(buffer, 4 * (900 + t), 0, 0);  // @loose_descriptor
@@ -275,4 +292,18 @@ KERNEL(endless_atomic) {
 KERNEL(deadlock) {
   while (!LOAD_SC1(zeros + (blockIdx.x + 1) % gridDim.x)) __builtin_amdgcn_s_sleep(1);
   STORE_SC1(zeros + blockIdx.x, 1u);
+}
+
+// Warnings
+
+TWINS(refill_under_read) {
+  __shared__ u32 lds[128];
+  lds[t] = t;
+  __syncthreads();
+  u32 value;
+  asm volatile("ds_read_b32 %0, %1" : "=v"(value) : "v"(LDS(lds + t)) : "memory");
+  if (!faulty) asm volatile("s_waitcnt lgkmcnt(0)" ::: "memory");
+  LOAD_TO_LDS(in + t, lds + __builtin_amdgcn_readfirstlane(t));  // @refill_under_read
+  asm volatile("s_waitcnt vmcnt(0) lgkmcnt(0)" : "+v"(value)::"memory");
+  OUT = value;
 }

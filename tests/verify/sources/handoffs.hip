@@ -48,6 +48,13 @@ TWINS(no_wait) {
   BARE_BARRIER();
   if (arrives_last(zeros)) SUM(COHERENT)  // @no_wait
 }
+TWINS(nontemporal) {
+  STORE_SC1(&MINE, t + g);
+  WAIT_VM();
+  BARE_BARRIER();
+  if (arrives_last(zeros))
+    SUM(faulty ? __builtin_nontemporal_load(&PLAIN) : COHERENT)  // @nontemporal
+}
 TWINS(no_barrier) {
   MINE = t + g;
   __threadfence();

@@ -109,7 +109,7 @@ class JunkCheck : public Observer {
     const u32 origin =
         new_origin(wave, "out-of-bounds", std::countr_zero(access.lanes), [&] { return what; });
     for (int reg = access.reg; reg < access.reg + access.words(); ++reg) {
-      copy_lanes(shadow.junk.v(reg), wave.regs.v(reg), access.lanes);  // they hold all ones
+      copy_lanes(shadow.junk.v(reg), wave.regs.v(reg), access.lanes);  // for now they hold the mask
       refresh(shadow, reg, origin);
     }
   }

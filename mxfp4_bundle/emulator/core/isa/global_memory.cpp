@@ -7,6 +7,8 @@ namespace {
 enum Addressing { kGlobalAddress, kFlatAddress, kScratchAddress, kBufferAddress };
 enum BufferMode : u32 { kHasOffset = 1, kHasIndex = 2 };
 
+constexpr u32 kLdsBytesOfCu = 160 << 10, kHalfOfOffsets = 1u << 31;
+
 struct BufferResource {
   u64 base;
   u32 stride;
@@ -31,7 +33,8 @@ void finish(Wave& wave, const Instruction& in) {
     write.lanes = wave.regs.exec();
     const u32 start = bits(wave.regs.s[kM0], 0, 18) + in.offsets[0], stride = in.bytes > 4 ? 16 : 4;
     for (int lane = 0; lane < kLanes; ++lane) write.offset[lane] = start + lane * stride;
-    wave.launch->perform(wave, Space::kLds, write);
+    // The chip drops such lanes. Past any CU's LDS that is meant: Triton idles spare waves so.
+    if (start < kLdsBytesOfCu) wave.launch->perform(wave, Space::kLds, write);
   }
   wave.launch->after_memory(wave);
 }
@@ -111,6 +114,13 @@ void run_buffer(Wave& wave, const Instruction& in) {
     }
   }
   if (in.has(kAtomic)) wave.launch->check_alignment(wave, access, access.lanes & ~whole, true);
+  if (!indexed && buffer.records >= kHalfOfOffsets - 16) {  // it stands for "no limit"
+    u64 unmasked = 0;  // compilers mask a lane with one of three offsets
+    for_lanes(access.lanes & ~some & ~whole, [&](int lane) {
+      unmasked |= u64{offset[lane] - (kHalfOfOffsets - 1) > 1 && ~offset[lane]} << lane;
+    });
+    wave.launch->check_dropped(wave, access, unmasked, buffer.base);
+  }
   access.lanes &= whole;
   wave.launch->perform(wave, Space::kGlobal, access);
   finish(wave, in);

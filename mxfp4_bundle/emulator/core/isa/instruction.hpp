@@ -42,6 +42,7 @@ enum Trait : u32 {
   kConditional = 1 << 25,
   kWaits = 1 << 26,         // see waits_for_value
   kLowByteWrite = 1 << 27,  // a conversion into the lowest byte
+  kTwoAddresses = 1 << 28,  // ds_read2 and ds_write2
 
   kAccessesMemory = kLoad | kStore | kAtomic,
 };
@@ -129,6 +130,7 @@ struct Instruction {
   // Memory.
   u8 bytes = 0;
   i32 offsets[2] = {};
+  u32 array_first = 0, array_end = 0;  // the part of LDS that its source names, if that is known
   u64 (*combine)(u64 old, u64 data, u64 second) = nullptr;
   // Moves loaded data from staging to the destination. It only moves bits, so it serves shadows.
   void (*deliver)(Registers&, const Instruction&, u64 exec) = nullptr;

@@ -51,6 +51,7 @@ void decode_address(Syntax& text, Instruction& in, int stride = 0) {
   in.sources[kVectorAddress] = text.operand();
   in.execute = stride ? run_pair : run_single;
   in.offsets[0] = stride ? stride * text.number("offset0") : text.number("offset");
+  if (stride) in.traits |= kTwoAddresses;
   if (stride) in.offsets[1] = stride * text.number("offset1");
 }
 

@@ -83,6 +83,9 @@ Program::Program(const u8* image, std::string_view listing) : image_(image) {
 }
 
 void Program::find_listeners() {
+  swaps_ = std::ranges::any_of(instructions_, [](const Instruction& in) {
+    return in.unit == Unit::kVmem && in.sources[kSecondData].is_vector();
+  });
   for (Instruction& in : instructions_) {
     if (!in.has(kAccessesMemory) || !in.destination.kind || in.has(kScratch)) continue;
     if (waits_for_value(in)) in.traits |= kWaits;
@@ -98,9 +101,9 @@ ValueUse Program::use_of(const Instruction& load) const {
   std::atomic<u8>& known = uses_[load.index];
   if (!known) {
     const ValueUse use = follow_value(load);
-    known = 4 | use.guesses << 1 | use.steers;
+    known = 8 | use.is_matched << 2 | use.guesses << 1 | use.steers;
   }
-  return {bool(known & 1), bool(known & 2)};
+  return {bool(known & 1), bool(known & 2), bool(known & 4)};
 }
 
 const Instruction* Program::at(u64 address) const {

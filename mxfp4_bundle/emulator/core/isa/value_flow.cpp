@@ -113,6 +113,11 @@ bool is_arithmetic(const Instruction& in) {
   return in.unit == Unit::kMatrix || (in.unit == Unit::kVector && is_float(in.destination.type));
 }
 
+bool tests_equality(const Instruction& in) {
+  const auto has = [&](const char* part) { return in.mnemonic.find(part) != std::string::npos; };
+  return has("_cmp") && (has("_eq_") || has("_ne_") || has("_lg_"));
+}
+
 void follow_through(const Instruction& in, Places& places, bool survives_constants) {
   const bool is_private = in.unit == Unit::kLds || in.has(kScratch);
   if (is_private && places.holds(in.sources[kData].reg)) places.set(Places::kMemory);
@@ -146,6 +151,7 @@ ValueUse follow(const Instruction& load, bool survives_constants) {
       for (MemoryOperand part : {kVectorAddress, kScalarBase, kScalarOffset})
         use.steers |= load.has(kAtomic) && places.holds(in.sources[part].reg);
     }
+    use.is_matched |= tests_equality(in) && places.feeds(in);
     use.steers |= in.has(kConditional) && places.feeds(in);
     use.steers |= jumps_to_register(in) && places.holds({kVgpr, 1});  // as an argument or a result
     follow_through(in, places, survives_constants);

@@ -11,8 +11,9 @@ namespace gfx950 {
 bool waits_for_value(const Instruction& load);
 
 struct ValueUse {
-  bool steers;   // it decides a branch, or as an atomic's result, an address
-  bool guesses;  // it is what a compare-and-swap expects
+  bool steers;      // it decides a branch, or as an atomic's result, an address
+  bool guesses;     // it is what a compare-and-swap expects
+  bool is_matched;  // it is tested for equality
 };
 
 ValueUse follow_value(const Instruction& load);

@@ -94,13 +94,12 @@ void Launch::perform_private(Wave& wave, Region& region, u64 limit, u64 lane_str
     access.offset[lane] += lane * lane_stride;
   access.region = &region;
   access.lanes = inside;
+  if (wave.current->array_end) check_array(wave, access);
   if (inside) move_data(wave, access);
 }
 
 void Launch::move_data(Wave& wave, Access& access) {
   for (auto& observer : observers_) observer->access(wave, *wave.current, access);
-  if (access.kind != Access::kLoad && !access.region->was_written)
-    access.region->was_written = true;
   if (access.kind == Access::kAtomic) check_alignment(wave, access, access.lanes, false);
   if (wave.current->has(kAtomic | kWaits | kSkipsL1 | kScoped))
     notice_synchronization(wave, access);
@@ -137,15 +136,61 @@ void Launch::stray(Wave& wave, Access& access, u64 lanes, const Region* near, i6
   report(wave, "out-of-bounds", is_defined ? Severity::kWarning : Severity::kError,
          std::countr_zero(lanes), describe);
   if (!is_load) return;
-  for (int word = 0; word < access.words(); ++word) {
+  // A load that only straddles the end still has its first bytes. The others are all ones.
+  const auto fill = [&](const u8* inside) {
     for_lanes(lanes, [&](int lane) {
-      wave.regs.v(access.reg + word)[lane] = bits(~0u, 0, std::min(8 * access.bytes, 32));
+      u32 words[4] = {};
+      std::memset(words, 0xFF, access.bytes);
+      const bool is_global = is_defined && near->space == Space::kGlobal;
+      const u64 at = access.offset[lane] - (is_global ? near->address() : 0);
+      const u64 count = is_defined && at < size ? std::min<u64>(size - at, access.bytes) : 0;
+      inside ? std::memcpy(words, inside + at, count) : std::memset(words, 0, count);
+      for (int word = 0; word < access.words(); ++word)
+        wave.regs.v(access.reg + word)[lane] = words[word];
     });
-  }
+  };
   access.lanes = lanes;
   if (is_defined) {
+    fill(near->undefined);
     for (auto& observer : observers_) observer->stray_load(wave, *wave.current, access, describe());
   }
+  fill(is_defined ? near->data : nullptr);
+}
+
+// For lanes that a buffer's range has left out, although their bytes belong to its allocation.
+void Launch::check_dropped(const Wave& wave, const Access& access, u64 lanes, u64 base) {
+  for_lanes(lanes, [&](int lane) {
+    const Region* region = memory_.containing(access.offset[lane]);
+    if (!region || region != memory_.containing(base)) return;
+    report(wave, "out-of-bounds", Severity::kWarning, lane, [&] {
+      return std::string(verb(access)) + " at offset " +
+             std::to_string(access.offset[lane] - region->address()) + " of " + region->name +
+             ", which is more than 2 GiB past its buffer's base, so the chip " +
+             (access.kind == Access::kLoad ? "gives zeros" : "drops it") +
+             "; move the base instead";
+    });
+  });
+}
+
+// The compiler may merge accesses to neighbouring arrays into one that is wider, or that has two
+// addresses. So a lane strays only if it misses altogether, and of two addresses only if others
+// hit.
+void Launch::check_array(const Wave& wave, const Access& access) {
+  const Instruction& in = *wave.current;
+  u64 missed = 0;
+  for_lanes(access.lanes, [&](int lane) {
+    const u64 offset = access.offset[lane];
+    missed |= u64{offset >= in.array_end || offset + access.bytes <= in.array_first} << lane;
+  });
+  if (!missed || (in.has(kTwoAddresses) && missed == access.lanes)) return;
+  const int lane = std::countr_zero(missed);
+  const Severity severity = access.kind == Access::kLoad ? Severity::kWarning : Severity::kError;
+  report(wave, "out-of-bounds", severity, lane, [&] {
+    return std::string(verb(access)) + " " + std::to_string(access.bytes) + " bytes at offset " +
+           std::to_string(i64(access.offset[lane] - in.array_first)) +
+           " of a __shared__ array, which holds " + std::to_string(in.array_end - in.array_first) +
+           " bytes";
+  });
 }
 
 // The chip tests an atomic's alignment before a buffer's range, so a masked lane can fault too.

@@ -53,7 +53,6 @@ struct Dispatch {
   u32 threads;          // of the host, which change nothing but the speed
   u32 checks;
   u32 traces;
-  u32 records_footprints;
   Breakpoint breakpoint;
 
   u64 workgroups() const { return sample ? sample_size : u64{grid[0]} * grid[1] * grid[2]; }
@@ -98,6 +97,7 @@ class Launch {
   void after_memory(Wave& wave);
   bool may_poll(const Instruction& in, const Access& access) const;
   void check_alignment(const Wave& wave, const Access& access, u64 lanes, bool are_masked);
+  void check_dropped(const Wave& wave, const Access& access, u64 lanes, u64 base);
 
   // A finding at the wave's current instruction; `lane` is -1 for its first active lane.
   Finding locate(const Wave& wave, const char* kind, Severity severity, int lane) const;
@@ -136,6 +136,7 @@ class Launch {
 
   void perform_global(Wave& wave, Access& access);
   void perform_private(Wave& wave, Region& region, u64 limit, u64 lane_stride, Access& access);
+  void check_array(const Wave& wave, const Access& access);
   void move_data(Wave& wave, Access& access);
   void stray(Wave& wave, Access& access, u64 lanes, const Region* near, i64 offset, u64 size);
 

@@ -40,7 +40,6 @@ struct Region {
   bool is_input = false;
   bool is_freed = false;
   bool is_shared_with_host = false;
-  bool was_written = false;  // since `take_written`
   std::vector<u32> origins;  // for each dword, where stored junk came from; empty until needed
 
   u64 address() const { return reinterpret_cast<u64>(data); }
@@ -66,12 +65,6 @@ class GlobalMemory {
   // Its address stays known until `remove`, so that a use after the free can be named.
   void free(u64 address) { regions_.at(address).is_freed = true; }
   void remove(u64 address) { regions_.erase(address); }
-  template <class Visit>
-  void take_written(Visit visit) {
-    for (auto& [start, region] : regions_) {
-      if (std::exchange(region.was_written, false)) visit(region);
-    }
-  }
   void forget_origins() {
     for (auto& [start, region] : regions_) region.origins = {};
   }

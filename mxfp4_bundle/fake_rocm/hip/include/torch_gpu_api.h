@@ -2,36 +2,42 @@
 // Each has three spellings: CUDA's, HIP's, and the one that older hipify writes.
 #pragma once
 
-extern "C" hipStream_t mxfp4_current_stream();
-extern "C" void mxfp4_set_current_stream(hipStream_t);
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/StreamGuard.h>
 
 namespace c10::cuda {
 
-struct CUDAStream {
-  hipStream_t handle = nullptr;
+// A stream's id is its HIP handle.
+class CUDAStream {
+ public:
+  explicit CUDAStream(Stream stream) : stream_(stream) {}
 
-  hipStream_t stream() const { return handle; }
+  Stream unwrap() const { return stream_; }
+  operator Stream() const { return stream_; }
+  hipStream_t stream() const { return reinterpret_cast<hipStream_t>(id()); }
   operator hipStream_t() const { return stream(); }
-  StreamId id() const { return StreamId(handle); }
+  StreamId id() const { return stream_.id(); }
   DeviceIndex device_index() const { return 0; }
-  bool query() const { return hipStreamQuery(handle) == hipSuccess; }
-  void synchronize() const { (void)hipStreamSynchronize(handle); }
+  bool query() const { return stream_.query(); }
+  void synchronize() const { stream_.synchronize(); }
+
+ private:
+  Stream stream_;
 };
 
-struct CUDAStreamGuard {
-  explicit CUDAStreamGuard(CUDAStream stream) { mxfp4_set_current_stream(stream); }
-  ~CUDAStreamGuard() { mxfp4_set_current_stream(outer); }
-  hipStream_t outer = mxfp4_current_stream();
-};
+inline const impl::DeviceGuardImplInterface& gpu() { return *impl::getDeviceGuardImpl(kCUDA); }
+inline CUDAStream getStreamFromPool(bool is_urgent = false, DeviceIndex index = 0) {
+  return CUDAStream(gpu().getStreamFromGlobalPool({kCUDA, index}, is_urgent));
+}
+inline CUDAStream getStreamFromExternal(hipStream_t handle, DeviceIndex) {
+  return CUDAStream(Stream(Stream::UNSAFE, {kCUDA, 0}, reinterpret_cast<StreamId>(handle)));
+}
 
-// There is no other device to switch to, whatever it is given.
-struct CUDAGuard {
-  CUDAGuard() = default;
-  template <class T>
-  explicit CUDAGuard(const T&) {}
-  template <class T>
-  void set_device(const T&) {}
-  void set_index(DeviceIndex) {}
+struct CUDAGuard : OptionalDeviceGuard {
+  using OptionalDeviceGuard::OptionalDeviceGuard;
+  explicit CUDAGuard(DeviceIndex index) : CUDAGuard(Device(kCUDA, index)) {}
+  void set_device(Device device) { reset_device(device); }
+  void set_index(DeviceIndex index) { reset_device({kCUDA, index}); }
 };
 
 inline DeviceIndex device_count() { return 1; }
@@ -44,13 +50,16 @@ using HIPGuard = CUDAGuard;
 using HIPStreamMasqueradingAsCUDA = CUDAStream;
 using HIPGuardMasqueradingAsCUDA = CUDAGuard;
 
-#define MXB_SPELLING(GPU, suffix)                                       \
-  using Optional##GPU##Guard##suffix = CUDAGuard;                       \
-  using GPU##StreamGuard##suffix = CUDAStreamGuard;                     \
-  inline CUDAStream getCurrent##GPU##Stream##suffix(DeviceIndex = -1) { \
-    return {mxfp4_current_stream()};                                    \
-  }                                                                     \
-  inline CUDAStream getDefault##GPU##Stream##suffix(DeviceIndex = -1) { return {}; }
+#define MXB_SPELLING(GPU, suffix)                                                                  \
+  using Optional##GPU##Guard##suffix = CUDAGuard;                                                  \
+  using GPU##StreamGuard##suffix = StreamGuard;                                                    \
+  inline CUDAStream getCurrent##GPU##Stream##suffix(DeviceIndex = -1) {                            \
+    return CUDAStream(gpu().getStream({kCUDA, 0}));                                                \
+  }                                                                                                \
+  inline void setCurrent##GPU##Stream##suffix(CUDAStream stream) { gpu().exchangeStream(stream); } \
+  inline CUDAStream getDefault##GPU##Stream##suffix(DeviceIndex = -1) {                            \
+    return getStreamFromExternal(nullptr, 0);                                                      \
+  }
 MXB_SPELLING(CUDA, )
 MXB_SPELLING(HIP, )
 MXB_SPELLING(HIP, MasqueradingAsCUDA)
@@ -80,13 +89,6 @@ inline hipDeviceProp_t* getCurrentDeviceProperties() { return getDevicePropertie
 namespace at::hip {
 using namespace at::cuda;
 }
-
-namespace torch::cuda {
-// Static, since libtorch has functions of these names that know of no GPU.
-static inline bool is_available() { return true; }
-static inline c10::DeviceIndex device_count() { return 1; }
-static inline void synchronize(int64_t = -1) { (void)hipDeviceSynchronize(); }
-}  // namespace torch::cuda
 
 #define C10_HIP_CHECK(call)                                                          \
   do {                                                                               \

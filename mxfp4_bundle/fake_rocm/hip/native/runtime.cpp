@@ -43,19 +43,16 @@ hipError_t symbol_range(const void* symbol, size_t offset, size_t size, char*& a
                                                            : noted(hipErrorInvalidValue);
 }
 
-hipError_t awaited(hipError_t status, hipStream_t queue) {
-  return status ? status : hipStreamSynchronize(queue);
-}
+hipError_t check_device(int device) { return device ? noted(hipErrorInvalidDevice) : hipSuccess; }
 
-// The host writes such memory directly, unseen, so it has to count as initialised.
-hipError_t host_visible(void** out, size_t size) {
-  if (hipError_t status = hipMalloc(out, size)) return status;
-  return awaited(hipMemset(*out, 0, size), {});
-}
-
-// Tensors here live on the CPU, whose index is -1.
-hipError_t check_device(int device) {
-  return device == 0 || device == -1 ? hipSuccess : noted(hipErrorInvalidDevice);
+template <class Copy>
+hipError_t copy_rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t rows,
+                     Copy copy) {
+  for (size_t row = 0; row < rows; ++row) {
+    if (hipError_t status = copy((char*)to + row * to_pitch, (char*)from + row * from_pitch))
+      return status;
+  }
+  return hipSuccess;
 }
 
 struct ErrorText {
@@ -80,6 +77,21 @@ ErrorText error_text(hipError_t code) {
            ERROR_TEXT(hipErrorNotFound, "named symbol not found"),
            ERROR_TEXT(hipErrorLaunchFailure, "unspecified launch failure"),
            ERROR_TEXT(hipErrorNotSupported, "operation not supported"),
+           ERROR_TEXT(hipErrorIllegalState,
+                      "the operation cannot be performed in the present state"),
+           ERROR_TEXT(hipErrorStreamCaptureUnsupported,
+                      "operation not permitted when stream is capturing"),
+           ERROR_TEXT(hipErrorStreamCaptureInvalidated,
+                      "operation failed due to a previous error during capture"),
+           ERROR_TEXT(hipErrorStreamCaptureUnmatched,
+                      "the capture was not initiated in this stream"),
+           ERROR_TEXT(hipErrorStreamCaptureUnjoined, "capturing stream has unjoined work"),
+           ERROR_TEXT(
+               hipErrorStreamCaptureImplicit,
+               "operation would make the legacy stream depend on a capturing blocking stream"),
+           ERROR_TEXT(hipErrorCapturedEvent,
+                      "operation not permitted on an event last recorded in a capturing stream"),
+           ERROR_TEXT(hipErrorStreamCaptureWrongThread, "the capture was begun in another thread"),
        })
     if (known.code == code) return known;
   return ERROR_TEXT(hipErrorUnknown, "unknown error");
@@ -89,7 +101,10 @@ ErrorText error_text(hipError_t code) {
 
 extern "C" {
 
-void mxfp4_attach(Handler python_side) { handler = python_side; }
+void mxfp4_attach(Handler python_side) {
+  // Python detaches before it exits, so only an exit from C++ gets through.
+  if ((handler = python_side)) std::atexit([] { python("exiting"); });
+}
 int mxfp4_unmodelled(const char* name) { return python("unmodelled", name); }
 
 // What clang's host code calls.
@@ -231,20 +246,29 @@ hipError_t hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* out, hipFunct
 }
 
 // Memory
-hipError_t hipMalloc(void** out, size_t size) { return python("malloc", out, size); }
-hipError_t hipMallocAsync(void** out, size_t size, hipStream_t) { return hipMalloc(out, size); }
+hipError_t hipMalloc(void** out, size_t size) {
+  return python("memory_allocate", out, size, false);
+}
 hipError_t hipExtMallocWithFlags(void** out, size_t size, unsigned) { return hipMalloc(out, size); }
-hipError_t hipMallocManaged(void** out, size_t size, unsigned) { return host_visible(out, size); }
-hipError_t hipHostMalloc(void** out, size_t size, unsigned) { return host_visible(out, size); }
-hipError_t hipHostAlloc(void** out, size_t size, unsigned) { return host_visible(out, size); }
+hipError_t hipMallocPitch(void** out, size_t* pitch, size_t width, size_t height) {
+  if (hipError_t status = answer(pitch, (width + 255) / 256 * 256)) return status;
+  return hipMalloc(out, *pitch * height);
+}
+hipError_t hipMallocAsync(void** out, size_t size, hipStream_t queue) {
+  return python("memory_allocate_on", out, size, queue);
+}
+hipError_t hipHostMalloc(void** out, size_t size, unsigned) {
+  return python("memory_allocate", out, size, true);
+}
+hipError_t hipHostAlloc(void** out, size_t size, unsigned) { return hipHostMalloc(out, size, 0); }
+hipError_t hipMallocManaged(void** out, size_t size, unsigned) {
+  return hipHostMalloc(out, size, 0);
+}
 hipError_t hipHostGetDevicePointer(void** out, void* host, unsigned) { return answer(out, host); }
-hipError_t hipFreeAsync(void* block, hipStream_t) {
-  return block ? python("free", block) : hipSuccess;
+hipError_t hipFreeAsync(void* block, hipStream_t queue) {
+  return block ? python("memory_free_on", block, queue) : hipSuccess;
 }
-hipError_t hipFree(void* block) {
-  if (hipError_t status = block ? hipDeviceSynchronize() : hipSuccess) return status;
-  return hipFreeAsync(block, {});
-}
+hipError_t hipFree(void* block) { return block ? python("memory_free", block) : hipSuccess; }
 hipError_t hipHostFree(void* block) { return hipFree(block); }
 hipError_t hipMemGetInfo(size_t* available, size_t* total) {
   if (available) *available = mi355x::kMemoryBytes;
@@ -253,9 +277,11 @@ hipError_t hipMemGetInfo(size_t* available, size_t* total) {
 
 #define FILL(name, Value, width)                                                   \
   hipError_t name##Async(void* to, Value value, size_t count, hipStream_t queue) { \
-    return python("fill", to, &value, width, count, queue);                        \
+    return python("memory_fill", to, &value, width, count, queue);                 \
   }                                                                                \
-  hipError_t name(void* to, Value value, size_t count) { return name##Async(to, value, count, {}); }
+  hipError_t name(void* to, Value value, size_t count) {                           \
+    return python("memory_fill_now", to, &value, width, count);                    \
+  }
 FILL(hipMemset, int, 1)
 FILL(hipMemsetD8, unsigned char, 1)
 FILL(hipMemsetD16, unsigned short, 2)
@@ -263,18 +289,18 @@ FILL(hipMemsetD32, int, 4)
 
 hipError_t hipMemcpyAsync(void* to, const void* from, size_t size, hipMemcpyKind,
                           hipStream_t queue) {
-  return python("copy", to, from, size, queue);
+  return python("memory_copy", to, from, size, queue);
 }
-hipError_t hipMemcpyWithStream(void* to, const void* from, size_t size, hipMemcpyKind kind,
+hipError_t hipMemcpyWithStream(void* to, const void* from, size_t size, hipMemcpyKind,
                                hipStream_t queue) {
-  return awaited(hipMemcpyAsync(to, from, size, kind, queue), queue);
+  return python("memory_copy_now", to, from, size, queue);
 }
 hipError_t hipMemcpy(void* to, const void* from, size_t size, hipMemcpyKind kind) {
   return hipMemcpyWithStream(to, from, size, kind, {});
 }
 #define COPY(name, From)                                                        \
   hipError_t name##Async(void* to, From from, size_t size, hipStream_t queue) { \
-    return python("copy", to, from, size, queue);                               \
+    return python("memory_copy", to, from, size, queue);                        \
   }                                                                             \
   hipError_t name(void* to, From from, size_t size) {                           \
     return hipMemcpy(to, from, size, hipMemcpyDefault);                         \
@@ -284,15 +310,15 @@ COPY(hipMemcpyDtoH, void*)
 COPY(hipMemcpyDtoD, void*)
 hipError_t hipMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                             size_t width, size_t height, hipMemcpyKind kind, hipStream_t queue) {
-  for (size_t row = 0; row < height; ++row)
-    if (hipError_t status = hipMemcpyAsync((char*)to + row * to_pitch,
-                                           (char*)from + row * from_pitch, width, kind, queue))
-      return status;
-  return hipSuccess;
+  return copy_rows(to, to_pitch, from, from_pitch, height, [&](void* row, const void* source) {
+    return hipMemcpyAsync(row, source, width, kind, queue);
+  });
 }
 hipError_t hipMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
                        size_t height, hipMemcpyKind kind) {
-  return awaited(hipMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, {}), {});
+  return copy_rows(to, to_pitch, from, from_pitch, height, [&](void* row, const void* source) {
+    return hipMemcpy(row, source, width, kind);
+  });
 }
 
 // __device__ variables
@@ -316,19 +342,18 @@ hipError_t hipMemcpyFromSymbolAsync(void* to, const void* symbol, size_t size, s
 }
 hipError_t hipMemcpyToSymbol(const void* symbol, const void* from, size_t size, size_t offset,
                              hipMemcpyKind kind) {
-  return awaited(hipMemcpyToSymbolAsync(symbol, from, size, offset, kind, {}), {});
+  char* to = nullptr;
+  if (hipError_t status = symbol_range(symbol, offset, size, to)) return status;
+  return hipMemcpy(to, from, size, kind);
 }
 hipError_t hipMemcpyFromSymbol(void* to, const void* symbol, size_t size, size_t offset,
                                hipMemcpyKind kind) {
-  return awaited(hipMemcpyFromSymbolAsync(to, symbol, size, offset, kind, {}), {});
+  char* from = nullptr;
+  if (hipError_t status = symbol_range(symbol, offset, size, from)) return status;
+  return hipMemcpy(to, from, size, kind);
 }
 
 // Streams, events and graphs. A query that succeeds tells the host as much as a wait does.
-hipStream_t mxfp4_current_stream() {
-  hipStream_t queue = {};
-  return python("order_current_stream", &queue), queue;
-}
-void mxfp4_set_current_stream(hipStream_t queue) { python("order_set_current_stream", queue); }
 hipError_t hipStreamCreateWithFlags(hipStream_t* out, unsigned flags) {
   return out ? python("order_create_stream", out, flags) : noted(hipErrorInvalidValue);
 }
@@ -342,10 +367,13 @@ hipError_t hipStreamQuery(hipStream_t queue) { return hipStreamSynchronize(queue
 hipError_t hipStreamWaitEvent(hipStream_t queue, hipEvent_t event, unsigned) {
   return python("order_wait", queue, event);
 }
-hipError_t hipEventCreate(hipEvent_t* out) {
-  return out ? python("order_create_event", out) : noted(hipErrorInvalidValue);
+hipError_t hipLaunchHostFunc(hipStream_t queue, hipHostFn_t function, void* argument) {
+  return python("order_call_on_host", queue, function, argument);
 }
-hipError_t hipEventCreateWithFlags(hipEvent_t* out, unsigned) { return hipEventCreate(out); }
+hipError_t hipEventCreateWithFlags(hipEvent_t* out, unsigned flags) {
+  return out ? python("order_create_event", out, flags) : noted(hipErrorInvalidValue);
+}
+hipError_t hipEventCreate(hipEvent_t* out) { return hipEventCreateWithFlags(out, 0); }
 hipError_t hipEventDestroy(hipEvent_t event) { return python("order_destroy", event); }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t queue) {
   return python("order_record", event, queue);
@@ -360,8 +388,8 @@ hipError_t hipEventElapsedTime(float* out, hipEvent_t start, hipEvent_t stop) {
 hipError_t hipStreamIsCapturing(hipStream_t queue, hipStreamCaptureStatus* out) {
   return out ? python("order_is_capturing", queue, out) : noted(hipErrorInvalidValue);
 }
-hipError_t hipStreamBeginCapture(hipStream_t queue, hipStreamCaptureMode) {
-  return python("order_begin_capture", queue);
+hipError_t hipStreamBeginCapture(hipStream_t queue, hipStreamCaptureMode mode) {
+  return python("order_begin_capture", queue, mode);
 }
 hipError_t hipStreamEndCapture(hipStream_t queue, hipGraph_t* out) {
   return python("order_end_capture", queue, out);

@@ -24,8 +24,10 @@ enum Gap {
   kInL2,
   kUnwaited,
   kInL1,
+  kOnlyNontemporal,
   kLoadInFlight,
-  kWriteInFlight
+  kWriteInFlight,
+  kReadInFlight
 };
 constexpr const char* kGapTexts[] = {
     "",
@@ -37,7 +39,9 @@ constexpr const char* kGapTexts[] = {
     "signal)",
     "; it signals before it has waited for that access (s_waitcnt vmcnt(0) in every wave, then a "
     "barrier)",
-    "; this load can hit a stale line (use an sc1 load, or __threadfence() after the signal)"};
+    "; this load can hit a stale line (use an sc1 load, or __threadfence() after the signal)",
+    "; an nt load is not promised to miss a stale line (use an sc1 load, or __threadfence() after "
+    "the signal)"};
 
 // Past this, a region that has only been read remembers no more than one reader of each dword.
 constexpr size_t kManyReads = 1 << 20;
@@ -245,15 +249,17 @@ class RaceCheck : public Observer {
   Gap gap_after(const Use& earlier, bool was_heard) const {
     if (earlier.group == use_.group) return gap_in_workgroup(earlier);
     const Gap gap = gap_in(clock_->others, earlier, was_heard);
-    if (gap != kNoGap || use_.role.writes() || use_.role.is_coherent) return gap;
-    return gap_in(clock_->in_l1, earlier, was_heard) == kNoGap ? kNoGap : kInL1;
+    if (gap != kNoGap || use_.role.writes() || wave_->current->has(kCoherent | kAtomic)) return gap;
+    if (gap_in(clock_->in_l1, earlier, was_heard) == kNoGap) return kNoGap;
+    return use_.role.is_coherent ? kOnlyNontemporal : kInL1;
   }
 
   Gap gap_in_workgroup(const Use& earlier) const {
     const Counter known = clock_->siblings[earlier.wave].counters[earlier.counter];
     if (earlier.sequence > known.issued) return kNoBarrier;
-    if (!is_lds_ || !earlier.role.writes() || earlier.sequence <= known.done) return kNoGap;
+    if (!is_lds_ || earlier.sequence <= known.done) return kNoGap;
     // A load to LDS keeps its order only among such loads.
+    if (!earlier.role.writes()) return use_.counter == kVmCounter ? kReadInFlight : kNoGap;
     if (earlier.counter == kVmCounter) return use_.counter == kVmCounter ? kNoGap : kLoadInFlight;
     return earlier.wave == use_.wave || use_.role.writes() ? kNoGap : kWriteInFlight;
   }
@@ -308,11 +314,14 @@ class RaceCheck : public Observer {
     const u32 other = party(earlier).in.address;
     const auto text = [&] { return describe(conflict, 4 * dword); };
     if (gap >= kLoadInFlight) {
-      // LDS serves its requests in order in practice, so an unwaited ds_write only warns.
+      // In practice LDS serves its requests in order, and long before memory answers a load. So an
+      // unwaited ds_write or ds_read only warns.
       const Severity severity = gap == kLoadInFlight ? Severity::kError : Severity::kWarning;
       return launch_.report(*wave_, "missing-wait", severity, lane, text, other);
     }
     const char* kind = is_lds_ ? "lds-race" : "global-race";
+    if (gap == kOnlyNontemporal)
+      return launch_.report(*wave_, kind, Severity::kWarning, lane, text, other);
     const Use& read = use_.role.writes() ? earlier : use_;
     if (is_lds_ || gap != kNoBarrier || read.role.writes())
       return launch_.report(*wave_, kind, Severity::kError, lane, text, other);
@@ -336,7 +345,10 @@ class RaceCheck : public Observer {
                  : "byte offset " + std::to_string(offset) + " of " + region_->name);
     if (gap >= kLoadInFlight) {
       const bool is_load = gap == kLoadInFlight;
-      return action + " while " + wave + (is_load ? "'s load to it" : "'s write to it") +
+      return action + " while " + wave +
+             (is_load                ? "'s load to it"
+              : gap == kReadInFlight ? "'s read of it"
+                                     : "'s write to it") +
              " may be in flight; that wave needs s_waitcnt " + (is_load ? "vmcnt" : "lgkmcnt") +
              (earlier.wave == use_.wave ? "" : " before the barrier");
     }

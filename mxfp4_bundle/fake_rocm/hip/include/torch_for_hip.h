@@ -1,4 +1,4 @@
-// torch's real headers, made to serve code that was written for a GPU. Precompiled.
+// torch's real headers, as a HIP compiler can take them. Precompiled.
 #pragma once
 
 #include <hip/hip_runtime.h>
@@ -20,6 +20,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/pybind.h>
+#include <torch/cuda.h>
 #include <torch/library.h>
 #include <torch/types.h>
 #include <torch/utils.h>
@@ -42,9 +43,3 @@
 #include <thread>
 
 #include "torch_gpu_api.h"
-
-// From here on, "the GPU" means the CPU, where the emulator's tensors live.
-#define kCUDA kCPU
-#define CUDA CPU
-#define is_cuda is_cpu
-#define cuda() cpu()
