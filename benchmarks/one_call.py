@@ -5,8 +5,8 @@ import time
 
 import torch
 
-from mxfp4_bundle.mxfp4 import Operands
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.operands import Operands
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 kernel = runpy.run_path("dist/submission.py")["custom_kernel"]
 arguments = Operands.generate(Shape(16384, 3072, 1536), 0).arguments

@@ -18,7 +18,7 @@ from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.fake_rocm.aiter_tables import fastest
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.profile import CaseProfile, profile
 from mxfp4_bundle.serving.baseline import STOCK_PATH, measured_us
 

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS
+from mxfp4_bundle.ops.registry import GEMM
 
 ROOT = Path(__file__).resolve().parents[1]
-SIX_SHAPES = [f"--shape={shape}" for shape in BENCHMARK_SEEDS]
+SIX_SHAPES = [f"--shape={shape}" for shape in GEMM.benchmark_seeds]
 
 
 @dataclass(frozen=True)

@@ -191,7 +191,7 @@ def fly_build(n, k, rows, columns):
         m: fx.Int32,
         queue,
     ):
-        tiles, where = (m + rows - 1) // rows, flydsl_launch_options(queue)  # noqa: F821
+        tiles, where = (m + rows - 1) // rows, flydsl_launch_options(queue) if IS_LIBRARY else {}  # noqa: F821
         fly_quantize(a, a_q, a_scales, m).launch(
             grid=(tiles * (rows * steps * 8 // FLY_THREADS), 1, 1),
             block=(FLY_THREADS, 1, 1),
@@ -215,5 +215,6 @@ def flydsl_two_stage(a, b_shuffle, b_scale_sh, rows, columns):
     c = a.new_empty((m, n))
     tensors = (a, a_q, a_scales, b_shuffle, b_scale_sh, c)
     pointers = [flyc.from_c_void_p(fx.Uint8, tensor.data_ptr()) for tensor in tensors]
-    fly_build(n, k, rows, columns)(*pointers, m, flydsl_queue())  # noqa: F821
+    queue = flydsl_queue() if IS_LIBRARY else 0  # noqa: F821
+    fly_build(n, k, rows, columns)(*pointers, m, queue)
     return c

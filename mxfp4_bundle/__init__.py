@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _PUBLIC = {
-    "Shape": "problems.mxfp4.shape:Shape",
+    "Shape": "ops.gemm.shape:Shape",
     "BundleError": "base.errors:BundleError",
     "InputError": "base.errors:InputError",
     "UnjudgedError": "base.errors:UnjudgedError",

@@ -9,12 +9,14 @@ import pytest
 import mxfp4_bundle
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.fake_rocm import private
+from mxfp4_bundle.ops.registry import OPS
 
 PACKAGE = Path(mxfp4_bundle.__file__).parent
 LAYERS = [
-    {"base"},
+    {"base", "emitted"},
     {"codeobject", "isolation"},
     {"mxfp4", "problems", "toolchain"},
+    {"ops"},
     {"emulator", "leaderboard", "bundle"},
     {"fake_rocm", "timing"},
     {"backends"},
@@ -47,10 +49,21 @@ def test_no_layer_imports_a_higher_one():
     assert upward == set()
 
 
+def test_only_the_registry_imports_an_op():
+    importers = {
+        (str(path.relative_to(PACKAGE)), name)
+        for name in OPS
+        for path in PACKAGE.rglob("*.py")
+        if f"mxfp4_bundle.ops.{name}" in path.read_text()
+        and PACKAGE / "ops" / name not in path.parents
+    }
+    assert importers == {("ops/registry.py", name) for name in OPS}
+
+
 def test_the_emulator_knows_nothing_of_gemm_or_torch():
     used = {word for part, name in imports() if part == "emulator" for word in name[:2]}
     assert "numpy" in used
-    assert used.isdisjoint({"torch", "mxfp4", "problems", "bundle", "click"})
+    assert used.isdisjoint({"torch", "mxfp4", "problems", "ops", "bundle", "click"})
 
 
 def test_private_names_of_torch_and_triton_stand_in_one_module():

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import mxfp4_bundle
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS
+from mxfp4_bundle.ops.registry import GEMM
 
 ROOT = Path(__file__).resolve().parents[1]
 SUBMISSION = ROOT / "dist/submission.py"
@@ -32,7 +32,7 @@ INSTRUCTIONS = {
 
 def test_the_shipped_bundle_lists_and_passes_all_ten_shapes():
     config = mxfp4_bundle.load_config(ROOT / "shapes.yaml")
-    assert {entry.shape for entry in config.entries} == set(LEADERBOARD_SEEDS)
+    assert {entry.shape for entry in config.entries} == set(GEMM.seeds)
     report = mxfp4_bundle.verify_file(SUBMISSION, strict=True)
     assert [(case.verdict, case.findings) for case in report.cases] == [("pass", [])] * 10
     assert not any(launch.spills for case in report.cases for launch in case.launches)

@@ -32,7 +32,8 @@ struct Dims {
   static constexpr bool kRuntimeRows = RuntimeRows;
 };
 
-// C[m, n] = quantize(A[m, k]) times B[n, k] transposed.
+// C[m, n] = quantize(A[m, k]) times B[n, k] transposed. `build` reads the fields from here, and a
+// bundle's Python sets them by name.
 struct Problem {
   const uint16_t* a;       // bf16, row-major
   const uint8_t* b;        // FP4 pairs, preshuffled
@@ -53,12 +54,13 @@ struct Problem {
 };
 
 // A call for which the Python side allocates this much, as its table of plans says.
-template <uint32_t WorkspaceBytes, uint32_t Counters>
-struct WithRoom : Problem {};
+template <uint32_t WorkspaceBytes, uint32_t Counters, class Base = Problem>
+struct WithRoom : Base {};
 
 // Stops the build if a kernel needs more than that.
-template <uint32_t NeededBytes, uint32_t NeededCounters, uint32_t WorkspaceBytes, uint32_t Counters>
-void require_room(const WithRoom<WorkspaceBytes, Counters>&) {
+template <uint32_t NeededBytes, uint32_t NeededCounters, uint32_t WorkspaceBytes, uint32_t Counters,
+          class Base>
+void require_room(const WithRoom<WorkspaceBytes, Counters, Base>&) {
   static_assert(NeededBytes <= WorkspaceBytes,
                 "the kernel outgrows its workspace: raise it in this case and in PLANS");
   static_assert(NeededCounters <= Counters,

@@ -21,7 +21,7 @@ def open_file(
     else:
         from mxfp4_bundle.backends.emulated import Emulation
 
-        backend = Emulation(settings, torch_may_multiply=not problem.is_one_product)
+        backend = Emulation(settings, torch_may_multiply=not problem.must_multiply)
     problem.prepare(backend)
     if path is None:
         return backend, Activity(result=problem.reference_entry(backend))

@@ -7,7 +7,7 @@ from typing import Any
 
 from mxfp4_bundle.base.findings import Finding, Verdict, judge
 from mxfp4_bundle.leaderboard.records import Measurement
-from mxfp4_bundle.problems.problem import Size
+from mxfp4_bundle.problems.size import Size
 
 RANKED_RUNS = 100
 

@@ -106,7 +106,8 @@ def _time_case(
     measurement = Measurement(
         case.shape, mean, err, best, worst, len(durations), "ranked", "bench", gpu.device
     )
-    return ShapeTime(case.shape, replace(measurement, board=problem.board), reference=trial.author)
+    measurement = replace(measurement, board=problem.board_of(case))
+    return ShapeTime(case.shape, measurement, reference=trial.author)
 
 
 def _standard_error(durations: list[float]) -> float:

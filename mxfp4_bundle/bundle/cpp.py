@@ -12,6 +12,8 @@ from mxfp4_bundle.bundle.variants.templating import Line
 
 MAX_INCLUDE_DEPTH = 64
 
+_CTYPES = {"int": "int", "uint32_t": "uint32", "bool": "bool", "float": "float"}
+_CTYPES |= {"Queue": "void_p", "char*": "char_p"}
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 # Comments and literals are matched too, so that a directive inside one is passed over.
 _TOKEN = re.compile(
@@ -59,6 +61,24 @@ def find_kernel(
     raise InputError(
         f"{where}: there is no {name[:100]!r} under kernels/ (system headers take <angle brackets>)"
     )
+
+
+def struct_fields(project: Project, header: str, is_library: bool) -> str:
+    """The fields of a header's `Problem`, each with the name of its type in ctypes."""
+    file, text = find_kernel(project, header, "an op's header")
+    found = re.search(r"struct Problem \{(.*?)\};", _COMMENT.sub("", text), re.DOTALL)
+    kept = r"\1" if is_library else ""
+    body = re.sub(
+        r"#ifdef MXFP4_QUEUE(.*?)#endif", kept, found[1] if found else "?", flags=re.DOTALL
+    )
+    fields = []
+    for declaration in filter(str.strip, body.split(";")):
+        parts = re.fullmatch(r"\s*(?:const )?(\w+\*?) (\w+(?:, \w+)*)\s*", declaration)
+        kind = parts and _CTYPES.get(parts[1], "void_p" * parts[1].endswith("*"))
+        if not (parts and kind):
+            raise InputError(f"{file}: Python cannot set `{declaration.strip()}` in `Problem`")
+        fields += [f"{name}:{kind}" for name in parts[2].split(", ")]
+    return " ".join(fields)
 
 
 class CppSource:

@@ -10,7 +10,7 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle.plan import Plan, Sources
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Choice, Value
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.op import OpSize
 
 _COMMENT = re.compile(r"^# kernel (\S+) (\{.*\})[ \t\r]*$", re.MULTILINE)
 
@@ -33,7 +33,7 @@ def kernel_id(choice: Choice, target: str = "leaderboard") -> str:
     body = [line.text for line in plan.hip_lines + plan.python_lines]
     files = Sources(choice.variant.project, [plan]).files
     return digest(
-        target, choice.label, body, plan.flags, files, choice.workspace_bytes, choice.counters
+        target, choice.label, body, plan.flags, files, choice.needs.workspace, choice.needs.counters
     )
 
 
@@ -46,20 +46,16 @@ def identity_comment(choice: Choice, target: str, calls: int) -> str:
     return f"# kernel {choice.label} {json.dumps(fields | ({'calls': calls} if calls else {}))}"
 
 
-def kernels_in(text: str) -> dict[Shape, KernelIdentity]:
+def kernels_in(text: str) -> dict[OpSize, KernelIdentity]:
     """The kernels that a bundle declares. A range of M stands under both of its ends."""
-    return {
-        span.at(m): kernel
-        for span, kernel in _declarations(text)
-        for m in (span.min_m, span.shape.m)
-    }
+    return {end: kernel for span, kernel in _declarations(text) for end in span.ends}
 
 
 def spans_in(text: str) -> dict[Span, KernelIdentity]:
     return dict(_declarations(text))
 
 
-def shapes_in(text: str) -> list[Shape]:
+def shapes_in(text: str) -> list[OpSize]:
     """The shapes that a bundle declares, with both ends of each range."""
     return list(kernels_in(text))
 

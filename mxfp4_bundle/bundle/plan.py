@@ -12,7 +12,6 @@ from mxfp4_bundle.bundle.variants import Choice, Variant
 from mxfp4_bundle.bundle.variants.templating import Line
 
 _HIP_FLAGS = ("-O3",)
-_PROBLEM_HEADER = "blocks/problem.hpp"
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Plan:
     @classmethod
     def for_fallback(cls, variant: Variant) -> "Plan":
         needs_shape = variant.params or variant.derived or variant.conditions
-        if needs_shape or variant.workspace or variant.counters:
+        if needs_shape or variant.needs or variant.workspace or variant.counters:
             raise InputError(
                 f"{variant.where}: as the fallback, {variant.name} serves every shape, so it can "
                 "have no params, derived values, conditions, workspace or counters"
@@ -81,7 +80,7 @@ class Sources:
             needs_hip[plan.variant] = needs_hip.get(plan.variant) or bool(plan.hip_lines)
         for variant, has_case in needs_hip.items():
             if has_case:
-                self.cpp.include(_PROBLEM_HEADER, variant.where)
+                self.cpp.include(variant.op.header, variant.where)
             for name, where in variant.sources.items():
                 if name.endswith(".py"):
                     self._python.setdefault(*find_kernel(project, name, where))

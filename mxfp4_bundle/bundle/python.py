@@ -3,18 +3,22 @@
 import ast
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle.variants.templating import Line
 
+_PACKAGE = Path(__file__).parents[1]
+
 
 @dataclass(frozen=True)
 class PythonSource:
-    """A file under kernels/, taken apart to be inlined."""
+    """A file under kernels/, or a module of ours, taken apart to be inlined."""
 
     file: str
+    docstring: str
     imports: tuple[str, ...]
     body: str
     definitions: tuple[tuple[str, int], ...]  # top-level names, each with its line
@@ -40,13 +44,41 @@ class PythonSource:
             lines[first:last] = [""] * (last - first)
         comment = [f"# {line}".rstrip() for line in f"{file}: {docstring or ''}".splitlines()]
         body = "\n".join(comment).rstrip(":") + "\n\n" + "\n".join(lines).strip("\n")
-        return cls(file, tuple(imports), body, tuple(_definitions(tree)))
+        return cls(file, docstring or "", tuple(imports), body, tuple(_definitions(tree)))
+
+
+def inlined_modules(roots: Iterable[str], replaced: Mapping[str, str]) -> list[PythonSource]:
+    """Modules of this project, each after those that it imports from it."""
+    found: dict[str, PythonSource] = {}
+
+    def inline(module: str) -> None:
+        if (module := replaced.get(module, module)) not in found:
+            file = module.replace(".", "/") + ".py"
+            source = PythonSource.read(file, (_PACKAGE.parent / file).read_text("utf-8"))
+            own = [each for each in source.imports if each.startswith(f"from {_PACKAGE.name}.")]
+            for statement in own:
+                inline(statement.split()[1])
+            found[module] = replace(source, imports=tuple(set(source.imports).difference(own)))
+
+    for root in roots:
+        inline(root)
+    return list(found.values())
 
 
 def merge_imports(statements: Iterable[str]) -> str:
     """Each import once: __future__, then the standard library, then the rest."""
     groups: list[list[str]] = [[], [], []]
-    for statement in sorted(set(statements), key=lambda text: (text.startswith("from"), text)):
+    taken: dict[str, set[str]] = {}  # the names from each module
+    for head, _, names in (each.rpartition("import ") for each in statements):
+        taken.setdefault(head, set()).update(names.split(", "))
+    merged = [f"import {name}" for name in taken.pop("", ())]
+    merged += [f"{head}import *" for head, names in taken.items() if "*" in names]
+    merged += [
+        f"{head}import {', '.join(sorted(names - {'*'}))}"
+        for head, names in taken.items()
+        if names - {"*"}
+    ]
+    for statement in sorted(merged, key=lambda text: (text.startswith("from"), text)):
         package = statement.split()[1].split(".")[0].rstrip(",")
         group = 0 if package == "__future__" else 1 if package in sys.stdlib_module_names else 2
         groups[group].append(statement)

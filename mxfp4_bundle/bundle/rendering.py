@@ -1,18 +1,19 @@
-"""Fills the target's template from the one table of plans, then formats and lints the result."""
+"""Fills the bundle's template from the one table of plans, then formats and lints the result."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mxfp4_bundle.base.errors import BundleError, InputError
 from mxfp4_bundle.bundle.config import TARGETS, Config
+from mxfp4_bundle.bundle.cpp import struct_fields
 from mxfp4_bundle.bundle.identity import digest, identity_comment
 from mxfp4_bundle.bundle.plan import Plan, Sources
-from mxfp4_bundle.bundle.python import check_bundle, merge_imports, string_literal
-from mxfp4_bundle.bundle.variants import GENERIC, Catalog
+from mxfp4_bundle.bundle.python import check_bundle, inlined_modules, merge_imports, string_literal
+from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.leaderboard import lint
-from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION, MAX_TENSOR_BYTES
+from mxfp4_bundle.ops.registry import GEMM
 
-_STOCK, _CONVERTER = "aiter_stock", "as_bf16.hip"
+_EMITTED = "mxfp4_bundle.emitted"
 _LINE_LENGTH = 88  # black's default, so that running black on a bundle changes nothing
 
 
@@ -53,8 +54,9 @@ def _units(catalog: Catalog, plans: list[Plan], values: dict[str, Any]) -> list[
     for flags in dict.fromkeys(plan.flags for plan in plans if plan.hip_lines):
         own = [plan for plan in plans if plan.hip_lines and plan.flags == flags]
         source = Sources(catalog.project, own).cpp
-        if values["library"] and not units:
-            source.include(_CONVERTER, own[0].variant.where)
+        for op in values["ops"] if values["library"] and not units else ():
+            for name in op.library_sources:
+                source.include(name, own[0].variant.where)
         parts = {"plans": own, "kernels": source.text, "contents": source.contents}
         text = f"\n{catalog.templates.render('dispatch.hip.j2', values | parts).rstrip()}\n"
         variable = f"HIP_SOURCE_{len(units) + 1}" if units else "HIP_SOURCE"
@@ -68,41 +70,43 @@ class _Bundle:
     def __init__(self, config: Config, target: str) -> None:
         if target not in TARGETS:
             raise InputError(f"the target must be {' or '.join(TARGETS)}, not {target!r}")
-        catalog = config.catalog
-        listed = [Plan.for_choice(entry.choice) for entry in config.entries]
-        # aiter gets some shapes wrong, so its fallback needs the generic one too.
-        generic = (
-            Plan.for_fallback(catalog.variant(GENERIC)) if config.fallback != "error" else None
-        )
-        stock = Plan.rendered(catalog.variant(_STOCK), None) if config.fallback == "aiter" else None
-        self.plans = [*listed, *filter(None, (stock, generic))]
+        catalog, is_library = config.catalog, target == "library"
+        ops = list(dict.fromkeys([GEMM] * is_library + config.ops))
+        if len(ops) > 1 and not is_library:
+            names = " and ".join(op.name for op in ops)
+            raise InputError(
+                f"{config.path}: a submission has one op, so {names} need `target: library`"
+            )
+        self.plans = [Plan.for_choice(entry.choice) for entry in config.entries]
+        for op in ops if config.fallback != "error" else ():
+            *first, last = op.fallbacks.get(config.fallback, op.fallbacks["generic"])
+            self.plans += [Plan.rendered(catalog.variant(name), None) for name in first]
+            self.plans.append(Plan.for_fallback(catalog.variant(last)))
         self.sources = Sources(catalog.project, self.plans)
-        python = self.sources.python
-        values: dict[str, Any] = {
-            "library": target == "library",
+        entry_points = [f"{op.package}.{'library' if is_library else 'submission'}" for op in ops]
+        frame = inlined_modules(entry_points, {f"{_EMITTED}.target": f"{_EMITTED}.{target}"})
+        python = [*frame, *self.sources.python]
+        values: dict[str, Any] = {"library": is_library, "ops": ops, "plans": self.plans}
+        units = _units(catalog, self.plans, values)
+        identities = [identity_comment(each.choice, target, each.calls) for each in config.entries]
+        entries = (each for each in frame if each.file[:-3].replace("/", ".") in entry_points)
+        values |= {
             "leaderboard": config.leaderboard,
             "gpu": config.gpu,
-            "fallback": config.fallback,
-            "plans": listed,
-            "generic": generic,
-            "stock": stock,
-        }
-        units = _units(catalog, self.plans, values)
-        identities = [
-            identity_comment(entry.choice, target, entry.calls) for entry in config.entries
-        ]
-        imports = [statement for source in python for statement in source.imports]
-        values |= {
+            "docstring": "\n\n".join(each.docstring for each in entries),
             "identities": identities,
-            "imports": lambda *own: merge_imports([*own, *imports]),
+            "imports": merge_imports(each for source in python for each in source.imports),
             "python_sources": python,
             "units": units,
-            "bundle_hash": digest(units, identities, config.fallback, self.sources.files),
-            "max_dimension": MAX_DIMENSION,
-            "max_tensor_bytes": MAX_TENSOR_BYTES,
+            "problem_fields": {
+                op.name: struct_fields(catalog.project, op.header, is_library) for op in ops
+            },
+            "bundle_hash": digest(
+                units, identities, config.fallback, [each.body for each in python]
+            ),
         }
-        self.text = catalog.templates.render(TARGETS[target], values)
-        check_bundle(self.text, f"the output of templates/{TARGETS[target]}", python)
+        self.text = catalog.templates.render("bundle.py.j2", values)
+        check_bundle(self.text, "the output of templates/bundle.py.j2", self.sources.python)
 
     def banned_words(self) -> Iterable[lint.Problem]:
         """Where the author wrote the word, rather than where it lands in the bundle."""

@@ -1,61 +1,79 @@
-"""One N and K with a range of M, which is what a kernel serves."""
+"""One layer with a range of batches, which is what a kernel serves."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.problems.mxfp4.shape import Shape, sizes_in
+from mxfp4_bundle.ops.op import Op, OpSize
+from mxfp4_bundle.ops.registry import read_values
 
-RANGE = re.compile(r"\s*([0-9]{1,12})\s*(?:-|\u2013|\.\.)\s*([0-9].*)", re.DOTALL)
+_RANGE = re.compile(r"\s*([0-9]{1,12})\s*(?:-|\u2013|\.\.)\s*([0-9]{1,12})\s*")
+
+
+def range_in(batch: Any) -> tuple[Any, Any]:
+    """Both ends of `1-16`. Anything else is both ends itself."""
+    match = _RANGE.fullmatch(str(batch))
+    return (int(match[1]), int(match[2])) if match else (batch, batch)
 
 
 class Span(NamedTuple):
-    shape: Shape  # the largest
-    min_m: int
+    shape: OpSize  # the largest
+    min_batch: int
 
     def __str__(self) -> str:
-        """`4x2880x512`, or `1-16x2880x512` for a range of M."""
-        return str(self.shape) if self.min_m == self.shape.m else f"{self.min_m}-{self.shape}"
+        """`4x2880x512`, or `1-16x2880x512` for a range."""
+        return self.shape.spelled(self.batches)
+
+    @property
+    def batches(self) -> int | str:
+        top = self.shape.batch
+        return top if self.min_batch == top else f"{self.min_batch}-{top}"
 
     @classmethod
     def parse(cls, text: str, pads: bool = False) -> "Span":
-        match = RANGE.fullmatch(text)
-        m, n, k = sizes_in(match[2] if match else text)
-        shape = Shape.padded(m, n, k) if pads else Shape(m, n, k)
-        return cls.checked(shape, int(match[1]) if match else shape.m)
+        return cls.from_values(*read_values(text), pads)
 
     @classmethod
-    def checked(cls, shape: Shape, min_m: int) -> "Span":
-        if not 1 <= min_m <= shape.m:
-            raise InputError(f"the range of M, {min_m}-{shape.m}, must run upwards from 1 or more")
-        return cls(shape, min_m)
+    def from_values(cls, op: Op, values: Mapping[str, Any], pads: bool = False) -> "Span":
+        batch = op.size.names()[0]
+        low, high = range_in(values.get(batch))
+        shape = op.size.of({**values, batch: high} if batch in values else values, pads)
+        if not 1 <= low <= high:
+            name = batch.upper() if len(batch) == 1 else batch
+            raise InputError(f"the range of {name}, {low}-{high}, must run upwards from 1 or more")
+        return cls(shape, low)
 
     @classmethod
-    def of(cls, shape: "Shape | Span") -> "Span":
-        return shape if isinstance(shape, Span) else cls(shape, shape.m)
+    def of(cls, shape: "OpSize | Span") -> "Span":
+        return shape if isinstance(shape, Span) else cls(shape, shape.batch)
 
-    def at(self, m: int) -> Shape:
-        return Shape(m, self.shape.n, self.shape.k)
+    def at(self, batch: int) -> OpSize:
+        return self.shape.at(batch)
 
-    def between(self, min_m: int, max_m: int) -> "Span":
-        return Span(self.at(max_m), min_m)
+    def between(self, low: int, high: int) -> "Span":
+        return Span(self.at(high), low)
 
     def overlaps(self, other: "Span") -> bool:
-        same_weights = (self.shape.n, self.shape.k) == (other.shape.n, other.shape.k)
-        return same_weights and self.min_m <= other.shape.m and other.min_m <= self.shape.m
+        meets = self.min_batch <= other.shape.batch and other.min_batch <= self.shape.batch
+        return meets and self.shape.layer == other.shape.layer
 
     def without(self, other: "Span") -> list["Span"]:
         if not self.overlaps(other):
             return [self]
-        ends = (self.min_m, other.min_m - 1), (other.shape.m + 1, self.shape.m)
+        ends = (self.min_batch, other.min_batch - 1), (other.shape.batch + 1, self.shape.batch)
         return [self.between(low, high) for low, high in ends if low <= high]
 
     @property
-    def samples(self) -> list[Shape]:
+    def ends(self) -> list[OpSize]:
+        return [self.at(self.min_batch), self.shape]
+
+    @property
+    def samples(self) -> list[OpSize]:
         """Where to judge it: at both ends, and at 16, 64, 256 and so on well between them."""
-        inner = (4**power for power in range(2, 11) if self.min_m < 4**power < self.shape.m / 2)
-        return [self.at(m) for m in sorted({self.min_m, *inner, self.shape.m})]
+        low, high = self.min_batch, self.shape.batch
+        inner = (4**power for power in range(2, 11) if low < 4**power < high / 2)
+        return [self.at(batch) for batch in sorted({low, *inner, high})]
 
 
 def outside(span: Span, others: Iterable[Span]) -> list[Span]:

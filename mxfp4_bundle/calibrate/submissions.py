@@ -12,18 +12,19 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.tables import read_table
 from mxfp4_bundle.calibrate.samples import Sample
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.problem import OpProblem
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.profile import profile_cases
 from mxfp4_bundle.timing.timers import Timer
 
-Time = tuple[Shape, Timer, float]
+Time = tuple[OpSize, Timer, float]
 _MODES: dict[str, Timer] = {"ranked": "ranked", "benchmark": "benchmark"}
 
 
 def read_times(path: Path) -> dict[Path, list[Time]]:
     """Its columns are file, m, n, k, mode and measured_us. The files lie beside it."""
-    times = defaultdict(list)
+    times: dict[Path, list[tuple[OpSize, Timer, float]]] = defaultdict(list)
     for row in read_table(path, ("file", "m", "n", "k", "mode", "measured_us")):
         sizes, us = list(map(row.integer, "mnk")), row.number("measured_us")
         if (timer := _MODES.get(row.text("mode").lower())) is None:
@@ -31,7 +32,9 @@ def read_times(path: Path) -> dict[Path, list[Time]]:
         if not 0 < us < 1e9:
             raise row.error(f"{us} is no time")
         try:
-            times[readable_file(path.parent / row.text("file"))].append((Shape(*sizes), timer, us))
+            times[readable_file(path.parent / row.text("file"))].append(
+                (GEMM.size(*sizes), timer, us)
+            )
         except InputError as error:
             raise row.error(error) from None
     return dict(times)
@@ -43,13 +46,16 @@ def samples_of(file: Path, times: list[Time], settings: Settings) -> list[Sample
     A file's name begins with its author's and an underscore.
     """
     progress.tell(f"emulating {file.name}")
-    cases = Gemm().cases([shape for shape, _, _ in times])
+    cases = OpProblem().cases([shape for shape, _, _ in times])
     profiles = {
-        c.shape: c for c in profile_cases(file, Gemm(), cases, settings, detail="replays").cases
+        c.shape: c
+        for c in profile_cases(file, OpProblem(), cases, settings, detail="replays").cases
     }
     author = file.name.partition("_")[0]
     return [
-        Sample(us, timer, tuple(each.replay for each in case.launches), author, shape.m, case.torch)
+        Sample(
+            us, timer, tuple(each.replay for each in case.launches), author, shape.batch, case.torch
+        )
         for shape, timer, us in times
         if (case := profiles[shape]).estimated_us
     ]

@@ -9,8 +9,8 @@ import click
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle.span import Span
+from mxfp4_bundle.cli._project import DEFAULT_OUTPUTS, projects_setting
 
-DEFAULT_OUTPUTS = {"leaderboard": Path("dist/submission.py"), "library": Path("dist/mxfp4_mm.py")}
 OWES_JSON = "owes_json"  # in click's context, until the one object has been printed
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -44,11 +44,8 @@ def _promise_json(ctx: click.Context, param: click.Parameter, is_given: bool) ->
 
 
 def _built_file() -> Path:
-    from mxfp4_bundle.cli._project import projects_setting
-
-    return DEFAULT_OUTPUTS.get(
-        projects_setting("target", "").lower(), DEFAULT_OUTPUTS["leaderboard"]
-    )
+    target = projects_setting("target").lower()
+    return DEFAULT_OUTPUTS.get(target, DEFAULT_OUTPUTS["leaderboard"])
 
 
 SHAPE = _ShapeType()
@@ -68,7 +65,3 @@ shapes_file_option = click.option(
 def print_json(value: dict[str, Any]) -> None:
     click.get_current_context().meta[OWES_JSON] = False
     click.echo(json.dumps(value, indent=2))
-
-
-def warn(message: str) -> None:
-    click.echo(f"warning: {message}", err=True)

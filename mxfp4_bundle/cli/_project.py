@@ -2,32 +2,33 @@
 
 from pathlib import Path
 
+import click
+
 from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.files import MAX_SOURCE_BYTES, read_bytes, read_text
 from mxfp4_bundle.bundle import KernelIdentity, render, shapes_in, spans_in
 from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.bundle.config.reading import MAX_CONFIG_BYTES, read_fields
 from mxfp4_bundle.bundle.span import Span
-from mxfp4_bundle.cli._options import DEFAULT_OUTPUTS, warn
-from mxfp4_bundle.problems.mxfp4.shape import (
-    BENCHMARK_SEEDS,
-    BOARD,
-    LEADERBOARD_SEEDS,
-    TEST_SEEDS,
-    Shape,
-)
+from mxfp4_bundle.ops.op import Op, OpSize
+
+DEFAULT_OUTPUTS = {"leaderboard": Path("dist/submission.py"), "library": Path("dist/mxfp4_mm.py")}
 
 
-def checked_shapes(file: Path) -> list[Shape]:
+def warn(message: str) -> None:
+    click.echo(f"warning: {message}", err=True)
+
+
+def checked_shapes(file: Path, op: Op) -> list[OpSize]:
     """Those that must be right: the project's, and the leaderboard's if the project serves them."""
     if own := _library_shapes(file):
         return own
-    if not (config := _project()):
-        return list(LEADERBOARD_SEEDS)
-    listed = [Shape(m, e.shape.n, e.shape.k) for e in config.entries for m in (e.min_m, e.shape.m)]
+    if not (config := _project(op)):
+        return list(op.seeds)
+    listed = [end for entry in config.entries for end in entry.choice.span.ends]
     if config.fallback != "error":
-        return [*listed, *LEADERBOARD_SEEDS]
-    if not shapes_in(_text(file)) and LEADERBOARD_SEEDS.keys() - listed:
+        return [*listed, *op.seeds]
+    if not shapes_in(_text(file)) and op.seeds.keys() - listed:
         warn(
             "only the shapes in ./shapes.yaml are checked; "
             "for the leaderboard's ten, run this in another folder"
@@ -35,27 +36,23 @@ def checked_shapes(file: Path) -> list[Shape]:
     return listed
 
 
-def scored_shapes(file: Path) -> list[Shape]:
+def scored_shapes(file: Path, op: Op) -> list[OpSize]:
     """Those whose time matters: the project's, without the leaderboard's tests."""
     if own := _library_shapes(file):
         return own
-    if not (config := _project()):
-        return list(BENCHMARK_SEEDS)
+    if not (config := _project(op)):
+        return list(op.benchmark_seeds)
     listed = [entry.shape for entry in config.entries]
-    return [shape for shape in listed if shape not in TEST_SEEDS] or listed
+    return [shape for shape in listed if shape not in op.test_seeds] or listed
 
 
-def projects_board() -> str:
-    return projects_setting("leaderboard", BOARD)
-
-
-def projects_setting(key: str, default: str) -> str:
+def projects_setting(key: str) -> str:
     """A broken shapes.yaml is reported where it matters."""
     try:
         path = Path("shapes.yaml")
         return read_fields(read_text(path, MAX_CONFIG_BYTES), path)[key].scalar
     except (BundleError, KeyError):
-        return default
+        return ""
 
 
 def staleness(file: Path) -> str | None:
@@ -85,7 +82,7 @@ def is_library(file: Path) -> bool:
     return bool(_library_shapes(file))
 
 
-def _library_shapes(file: Path) -> list[Shape]:
+def _library_shapes(file: Path) -> list[OpSize]:
     """The leaderboard's shapes do not concern a library."""
     text = _text(file)
     return [] if "def custom_kernel" in text else shapes_in(text)
@@ -95,6 +92,6 @@ def _text(file: Path) -> str:
     return read_bytes(file, MAX_SOURCE_BYTES).decode(errors="replace")
 
 
-def _project() -> Config | None:
+def _project(op: Op) -> Config | None:
     config = load_config() if Path("shapes.yaml").exists() else None
-    return config if config and config.entries else None
+    return config if config and config.entries and config.ops == [op] else None

@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from mxfp4_bundle.bundle import kernels_in
-from mxfp4_bundle.cli._options import FILE, warn
+from mxfp4_bundle.cli._options import FILE
+from mxfp4_bundle.cli._project import warn
 from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.ops.registry import GEMM, OPS
 from mxfp4_bundle.problems.header import header_of
-from mxfp4_bundle.problems.mxfp4.shape import BOARD
 
 results_option = click.option(
     "--results",
@@ -22,7 +23,8 @@ results_option = click.option(
 
 def board_of(text: str) -> str:
     """Whose times a file's are. A bundle's are ours, whatever its project calls the board."""
-    return BOARD if kernels_in(text) else header_of(text).get("leaderboard", BOARD)
+    boards = (OPS[shape.op].board for shape in kernels_in(text))
+    return next(boards, header_of(text).get("leaderboard", GEMM.board))
 
 
 def record(store: Path, measurements: list[records.Measurement], err: bool = False) -> None:

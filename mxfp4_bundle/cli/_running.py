@@ -11,12 +11,18 @@ from typing import Any
 import click
 
 from mxfp4_bundle.base.document import unknown
+from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import ACCEPTABLE, Acceptance
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.cli._options import FILE, SHAPE, Positive
+from mxfp4_bundle.cli._project import (
+    checked_shapes,
+    declared_spans,
+    projects_setting,
+    scored_shapes,
+)
+from mxfp4_bundle.ops.problem import OpProblem
 from mxfp4_bundle.problems.folder import Folder
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
-from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.problems.problem import Case, Problem
 
 Command = Callable[..., None]
@@ -110,7 +116,7 @@ _PROBLEM = (
         "cases",
         metavar="KEY=VALUE,...",
         multiple=True,
-        help="A case of --task to run. Repeat it for several.",
+        help="A case of --task, or of an op as in op=gemm,m=4,n=64,k=64. Repeat it for several.",
     ),
     click.option("--reference", type=FILE, help="Use this in place of --task's reference.py."),
 )
@@ -155,19 +161,14 @@ class Selection:
     named: list[Case]
 
     def tests(self, file: Path) -> list[Case]:
-        from mxfp4_bundle.cli._project import checked_shapes
-
-        return self._cases(self.problem.tests, lambda: checked_shapes(file))
+        if self.named or not isinstance(self.problem, OpProblem):
+            return self.named or self.problem.tests
+        return self.problem.cases(checked_shapes(file, self.problem.op))
 
     def benchmarks(self, file: Path) -> list[Case]:
-        from mxfp4_bundle.cli._project import scored_shapes
-
-        return self._cases(self.problem.benchmarks, lambda: scored_shapes(file))
-
-    def _cases(self, listed: list[Case], projects: Callable[[], list[Shape]]) -> list[Case]:
-        if self.named or isinstance(self.problem, Folder):
-            return self.named or listed
-        return self.problem.cases(projects())
+        if self.named or not isinstance(self.problem, OpProblem):
+            return self.named or self.problem.benchmarks
+        return self.problem.cases(scored_shapes(file, self.problem.op))
 
 
 def problem_options(command: Command) -> Command:
@@ -181,14 +182,17 @@ def problem_options(command: Command) -> Command:
         reference: Path | None,
         **options: Any,
     ) -> None:
-        from mxfp4_bundle.cli._project import projects_board
-
         if task and shapes:
-            raise click.UsageError("--shape is for the MXFP4 GEMM; with --task, use --case")
-        if not task and (cases or reference):
-            raise click.UsageError("--case and --reference need --task DIR")
-        problem: Problem = Folder.read(task, reference) if task else Gemm(projects_board())
-        sizes = cases or [str(shape) for span in shapes for shape in span.samples]
+            raise click.UsageError("--shape is for the project's own ops; with --task, use --case")
+        if reference and not task:
+            raise click.UsageError("--reference needs --task DIR")
+        sizes = [*cases, *(str(shape) for span in shapes for shape in span.samples)]
+        if task:
+            problem: Problem = Folder.read(task, reference)
+        else:
+            file = readable_file(options["file"])
+            known = sizes or [str(span.shape) for span in declared_spans(file)]
+            problem = OpProblem.for_file(file, known, projects_setting("leaderboard"))
         named = problem.cases(sizes) if sizes else []
         command(selection=Selection(problem, named), **options)
 

@@ -10,7 +10,6 @@ from mxfp4_bundle.bundle.config.shapes import MAX_SHAPES
 from mxfp4_bundle.bundle.span import Span, outside
 from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.cli._options import FILE
-from mxfp4_bundle.problems.mxfp4.shape import Shape
 
 
 @click.command()
@@ -41,7 +40,7 @@ def add(texts: tuple[str, ...], missed: Path | None, variant: str | None, path: 
     def choose(listed: list[Span]) -> dict[Span, Choice | None]:
         new = _unlisted(spans, [] if variant else listed)
         return {
-            s: config.catalog.choose(s.shape, variant, None, s.min_m) if variant else None
+            s: config.catalog.choose(s.shape, variant, None, s.min_batch) if variant else None
             for s in new
         }
 
@@ -52,13 +51,13 @@ def add(texts: tuple[str, ...], missed: Path | None, variant: str | None, path: 
 
 
 def _unlisted(spans: set[Span], listed: list[Span]) -> list[Span]:
-    layers: dict[Shape, list[Span]] = defaultdict(list)
+    layers: dict[object, list[Span]] = defaultdict(list)
     for span in listed:
-        layers[span.at(1)].append(span)
+        layers[span.shape.layer].append(span)
     new: list[Span] = []
     for span in sorted(spans, reverse=True):
-        parts = outside(span, layers[span.at(1)])
-        layers[span.at(1)] += parts
+        parts = outside(span, layers[span.shape.layer])
+        layers[span.shape.layer] += parts
         if len(new := new + parts) > MAX_SHAPES:
             raise InputError(
                 f"nothing was added: there are more than the limit of {MAX_SHAPES} shapes"

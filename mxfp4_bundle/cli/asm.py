@@ -28,7 +28,7 @@ def asm(file: Path, selection: Selection, settings: "Settings") -> None:
 
     readable_file(file)
     if not selection.named:
-        raise click.UsageError("name a case with --shape MxNxK, or with --task and --case")
+        raise click.UsageError("name a case with --shape MxNxK, or with --case")
     with showing_progress("compiling"):
         profile = profile_cases(
             file, selection.problem, selection.named, settings, detail="assembly"

@@ -6,7 +6,7 @@ import click
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import DATA_DIR, create_all, read_text
-from mxfp4_bundle.problems.mxfp4.shape import MAX_DIMENSION
+from mxfp4_bundle.emitted.tensors import MAX_DIMENSION
 from mxfp4_bundle.serving.checkpoint import Checkpoint
 from mxfp4_bundle.serving.layers import model_of
 from mxfp4_bundle.serving.project import MAX_BATCH, shapes_yaml

@@ -5,8 +5,8 @@ import click
 
 from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.files import readable_file
-from mxfp4_bundle.cli._options import json_option, print_json, submission_argument, warn
-from mxfp4_bundle.cli._project import is_library
+from mxfp4_bundle.cli._options import json_option, print_json, submission_argument
+from mxfp4_bundle.cli._project import is_library, warn
 from mxfp4_bundle.leaderboard.lint import lint_file
 
 

@@ -6,9 +6,9 @@ import click
 from mxfp4_bundle.base.files import readable_file, write_atomically
 from mxfp4_bundle.base.findings import EXIT_STATUS, worst
 from mxfp4_bundle.cli._options import FILE, json_option, print_json, submission_argument
-from mxfp4_bundle.cli._project import declared_spans, is_library, warn_if_stale
+from mxfp4_bundle.cli._project import declared_spans, warn_if_stale
 from mxfp4_bundle.cli._running import Selection, problem_options, settings_options
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
+from mxfp4_bundle.ops.problem import OpProblem
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -53,16 +53,15 @@ def profile(
     from mxfp4_bundle.serving.comparison import batch_sizes, compare
 
     is_against_aiter = against == Path("aiter") and not Path("aiter").is_file()
-    if is_against_aiter and (
-        timer not in (None, "kernel") or not isinstance(selection.problem, Gemm)
-    ):
-        raise click.UsageError("--against aiter is for the MXFP4 GEMM, under --timer kernel")
+    own = selection.problem if isinstance(selection.problem, OpProblem) else None
+    if is_against_aiter and (timer not in (None, "kernel") or not own):
+        raise click.UsageError("--against aiter goes with no --task, and under --timer kernel")
     files = [file, against] if against and not is_against_aiter else [file]
     paths = [readable_file(name) for name in files]
     if html and html.resolve() in paths:
         raise click.BadParameter("that is the file to profile", param_hint="--html")
     cases, kernels = selection.benchmarks(paths[0]), declared_spans(paths[0])
-    if is_against_aiter and is_library(paths[0]) and not selection.named:
+    if is_against_aiter and own and own.is_library and kernels and not selection.named:
         cases = selection.problem.cases(batch_sizes(kernels))
     timer = timer or ("kernel" if is_against_aiter else "ranked")
     with showing_progress("profiling"):

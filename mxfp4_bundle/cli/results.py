@@ -6,12 +6,14 @@ from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, InputError
 from mxfp4_bundle.bundle import kernel_id, kernels_in
 from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.bundle.variants import Choice
-from mxfp4_bundle.cli._options import FILE, json_option, print_json, shapes_file_option, warn
+from mxfp4_bundle.cli._options import FILE, json_option, print_json, shapes_file_option
+from mxfp4_bundle.cli._project import warn
 from mxfp4_bundle.cli._recording import board_of, record, results_option
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.leaderboard.records import Measurement
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.problems.header import header_of
-from mxfp4_bundle.problems.mxfp4.shape import BOARD, Shape
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.measurements import Estimate, print_measurements
 
@@ -32,7 +34,7 @@ def results() -> None:
 @click.option(
     "--board",
     metavar="NAME",
-    help=f"The leaderboard.  [default: the file's or the log's, else {BOARD}]",
+    help=f"The leaderboard.  [default: the file's or the log's, else {GEMM.board}]",
 )
 @results_option
 def add(
@@ -67,7 +69,9 @@ def add(
     if not submission:
         click.echo("add it again with --submission FILE to tie the times to their kernels")
     elif unknown := [
-        str(each.shape) for each in measurements if each.is_ours and each.shape and not each.kernel
+        str(each.shape)
+        for each in measurements
+        if isinstance(each.shape, OpSize) and not each.kernel
     ]:
         warn(f"{submission} declares no kernel for {', '.join(unknown)}")
 
@@ -85,12 +89,12 @@ def list_best(
     stored = records.load(store, warn)
     shown = stored if everything else records.best(stored)
     shown.sort(key=_place_in_list)
-    per_shape = [each for each in shown if each.shape and each.is_ours]
+    per_shape = [each for each in shown if isinstance(each.shape, OpSize)]
     estimates = {} if no_estimate or not per_shape else _estimates(per_shape, shapes_file)
     if as_json:
         rows = [each.to_json() | estimates.get(each, Estimate())._asdict() for each in per_shape]
-        scores = [each.to_json() for each in shown if not each.shape and each.is_ours]
-        others = [each.to_json() for each in shown if not each.is_ours]
+        scores = [each.to_json() for each in shown if not each.shape and each.is_of_gemm]
+        others = [each.to_json() for each in shown if not (each.is_of_gemm or each in per_shape)]
         print_json(
             {"measurements": rows, "geomeans": scores}
             | ({"other_boards": others} if others else {})
@@ -104,8 +108,8 @@ def list_best(
 
 
 def _place_in_list(each: Measurement) -> tuple[object, ...]:
-    size = each.shape if each.is_ours else str(each.shape)
-    return not each.is_ours, each.board, each.shape is None, size, each.device, each.mean_us
+    size = (0, each.shape) if isinstance(each.shape, OpSize) else (1, str(each.shape))
+    return not each.is_of_gemm, each.board, each.shape is None, size, each.device, each.mean_us
 
 
 def _estimates(shown: list[Measurement], shapes_file: Path | None) -> dict[Measurement, Estimate]:
@@ -141,7 +145,7 @@ def _subject(measurement: Measurement, choice: Choice | None) -> str | None:
 def _choice_for(measurement: Measurement, config: Config) -> Choice | None:
     """The recorded kernel if it still renders the same, or for no record, the listed one."""
     shape, kernel = measurement.shape, measurement.kernel
-    assert isinstance(shape, Shape)
+    assert isinstance(shape, OpSize)
     entry = config.entry_for(shape)
     listed = entry.choice if entry and entry.shape == shape else None
     if kernel is None or (listed and kernel_id(listed, config.target) == kernel.id):

@@ -6,13 +6,14 @@ import click
 from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, UnjudgedError
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.bundle import kernels_in
-from mxfp4_bundle.cli._options import submission_argument, warn
-from mxfp4_bundle.cli._project import staleness
+from mxfp4_bundle.cli._options import submission_argument
+from mxfp4_bundle.cli._project import staleness, warn
 from mxfp4_bundle.cli._recording import board_of, record, results_option
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.leaderboard import submit as popcorn
 from mxfp4_bundle.leaderboard.lint import lint_file
-from mxfp4_bundle.problems.mxfp4.shape import BOARD
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.registry import op_of_board
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.measurements import print_measurements
 
@@ -54,10 +55,10 @@ def submit(file: Path, mode: str, dry_run: bool, no_verify: bool, wait: int, sto
     if not (program := popcorn.find_popcorn()):
         raise UnjudgedError(f"popcorn was not found on the PATH: {popcorn.INSTALL}")
     board = board_of(text)
-    if board != BOARD and not no_verify:
-        warn(f"sending {file} to {board} unverified; `verify --task DIR` checks it")
+    if (op := op_of_board(board)) and not no_verify:
+        _verify(file, popcorn.shapes_run(op, mode))
     elif not no_verify:
-        _verify(file, mode)
+        warn(f"sending {file} to {board} unverified; `verify --task DIR` checks it")
     if records.read_submission(file) != text:
         raise BundleError(f"{file} changed while it was being checked; nothing was sent")
     with console(stderr=True).status(f"waiting for the leaderboard's {mode} run"):
@@ -85,7 +86,7 @@ def _lint(file: Path) -> None:
         raise BundleError(f"{file} breaks the leaderboard's rules; nothing was sent")
 
 
-def _verify(file: Path, mode: str) -> None:
+def _verify(file: Path, shapes: list[OpSize]) -> None:
     try:
         from mxfp4_bundle.report.verdicts import print_report
         from mxfp4_bundle.verify import verify
@@ -93,7 +94,7 @@ def _verify(file: Path, mode: str) -> None:
         warn(f"sending {file} unverified, as verify needs its extra: {INSTALL_EXTRA}")
         return
     with console(stderr=True).status("verifying (--no-verify skips this)"):
-        report = verify(file, list(popcorn.MODES[mode]), device="auto")
+        report = verify(file, shapes, device="auto")
     print_report(console(), report)
     if report.verdict == "fail":
         raise BundleError(f"{file} fails verify; nothing was sent (--no-verify sends it anyway)")

@@ -10,7 +10,8 @@ from mxfp4_bundle.bundle.config import find_config, load_config
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice, Variant
 from mxfp4_bundle.bundle.variants.variant import spell
-from mxfp4_bundle.cli._options import SHAPE, json_option, print_json, shapes_file_option, warn
+from mxfp4_bundle.cli._options import SHAPE, json_option, print_json, shapes_file_option
+from mxfp4_bundle.cli._project import warn
 
 
 @click.command()
@@ -61,6 +62,7 @@ def _describe(variant: Variant) -> dict[str, Any]:
     return {
         "name": variant.name,
         "summary": variant.summary,
+        "op": variant.op.name,
         "kind": variant.kind,
         "row_ranges": variant.row_ranges,
         "params": {
@@ -72,7 +74,7 @@ def _describe(variant: Variant) -> dict[str, Any]:
 
 
 def _fit(variant: Variant, span: Span, chosen: Choice) -> dict[str, Any]:
-    fit = chosen if variant == chosen.variant else variant.fit(span.shape, None, span.min_m)
+    fit = chosen if variant == chosen.variant else variant.fit(span.shape, None, span.min_batch)
     if isinstance(fit, Choice):
         facts = {"values": fit.params, "preference": fit.preference}
         return {"fits": True, "chosen": fit is chosen, "reason": None} | facts
@@ -88,8 +90,8 @@ def _table(*headings: str) -> Table:
 
 def _print_variants(console: Console, rows: list[dict[str, Any]]) -> None:
     for row in rows:
-        ranges = ", serves ranges of M" if row["row_ranges"] else ""
-        console.print(f"{row['name']} ({row['kind']}{ranges})", style="bold")
+        ranges = ", serves ranges" if row["row_ranges"] else ""
+        console.print(f"{row['name']} ({row['op']}, {row['kind']}{ranges})", style="bold")
         console.print(row["summary"])
         for condition in row["conditions"]:
             console.print(f"needs {condition}")

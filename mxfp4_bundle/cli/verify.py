@@ -16,7 +16,7 @@ from mxfp4_bundle.cli._running import (
     problem_options,
     settings_options,
 )
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
+from mxfp4_bundle.ops.problem import OpProblem
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -75,8 +75,8 @@ def verify(
     problem = selection.problem
     if not inputs:
         cases = selection.tests(file)
-    elif isinstance(problem, Gemm) and not selection.named:
-        problem = replace(problem, operands_file=readable_file(inputs))
+    elif isinstance(problem, OpProblem) and not selection.named:
+        problem = replace(problem, inputs_file=readable_file(inputs))
         cases = problem.tests
     else:
         raise click.UsageError("--inputs gives the one case, so it goes with no --shape or --task")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.base.files import read_bytes
-from mxfp4_bundle.problems.mxfp4.shape import BOARD
+from mxfp4_bundle.ops.registry import GEMM
 
 BANNED_WORD = "stream"
 MAX_BYTES = 1_000_000
@@ -117,7 +117,7 @@ def _header(text: str, name: str) -> Iterator[Problem]:
         elif key == "leaderboard" and len(words) > 3:
             yield Problem("header", "the leaderboard's name must be one word", name, number)
         seen.add(key)
-    for key, value in (("leaderboard", BOARD), ("gpu", "MI355X")):
+    for key, value in (("leaderboard", GEMM.board), ("gpu", "MI355X")):
         if key not in seen:
             message = f"with no `#!POPCORN {key} {value}` line, popcorn needs --{key}"
             yield Problem("header", message, name, 1, "warning")

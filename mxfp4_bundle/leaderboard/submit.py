@@ -9,16 +9,16 @@ from pathlib import Path
 
 from mxfp4_bundle.base.errors import BundleError, UnjudgedError
 from mxfp4_bundle.leaderboard import records
+from mxfp4_bundle.ops.op import Op, OpSize
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.problems.header import header_of
-from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, BOARD, LEADERBOARD_SEEDS, TEST_SEEDS
 
-# The shapes that the leaderboard runs in each mode.
-MODES = {"test": TEST_SEEDS, "benchmark": BENCHMARK_SEEDS, "leaderboard": LEADERBOARD_SEEDS}
+MODES = ("test", "benchmark", "leaderboard")
 WAIT_SECONDS = 3700  # popcorn gives up by itself after an hour
 PROGRAMS = ("popcorn", "popcorn-cli")
 INSTALL = "install gpu-mode/popcorn-cli, then run `popcorn register discord` once"
 
-_BOARD = {"leaderboard": BOARD, "gpu": records.LEADERBOARD_DEVICE}
+_BOARD = {"leaderboard": GEMM.board, "gpu": records.LEADERBOARD_DEVICE}
 # Words of an error, whether the file is at fault, and what to tell the user.
 _REFUSALS: tuple[tuple[str, type[BundleError], str], ...] = (
     ("KernelGuard| hacked:", BundleError, "the server's KernelGuard check rejected the file"),
@@ -74,6 +74,10 @@ class Answer:
             raise UnjudgedError(f"popcorn's answer does not say that the {self.mode} run passed")
 
 
+def shapes_run(op: Op, mode: str) -> list[OpSize]:
+    return list({"test": op.test_seeds, "benchmark": op.benchmark_seeds}.get(mode, op.seeds))
+
+
 def find_popcorn() -> str | None:
     return next(filter(None, map(shutil.which, PROGRAMS)), None)
 
@@ -87,7 +91,7 @@ def command_for(program: str, file: Path, text: str, mode: str) -> list[str]:
 
 
 def send(
-    command: list[str], mode: str, seconds: float = WAIT_SECONDS, board: str = BOARD
+    command: list[str], mode: str, seconds: float = WAIT_SECONDS, board: str = GEMM.board
 ) -> Answer:
     status = None
     try:

@@ -1,7 +1,6 @@
 """The problem in a GPU MODE problem folder, as its task.yml describes it."""
 
 import contextlib
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
@@ -9,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from mxfp4_bundle.base.document import Node, parse_document, parse_literal, unknown
+from mxfp4_bundle.base.document import Node, parse_document, unknown
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import read_text, readable_file
-from mxfp4_bundle.problems.problem import Case, Entry, Params, Problem, Site, Value
+from mxfp4_bundle.problems.problem import Case, Entry, Problem, Site
+from mxfp4_bundle.problems.size import Size, Value, parse_pairs, parse_value
 
 if TYPE_CHECKING:
     from mxfp4_bundle.problems.trial import Trial
 
 _REFERENCE, _SUBMISSION = "reference.py", "@SUBMISSION@"
-_FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+)([eE][-+]?\d+)?")
 
 
 @dataclass
@@ -51,6 +50,9 @@ class Folder(Problem):
             raise root.error("task.yml lists no `tests` and no `benchmarks`")
         return cls(_board_of(path.resolve().parent), files, listed)
 
+    def board_of(self, case: Case) -> str:
+        return self.board
+
     @property
     def tests(self) -> list[Case]:
         return self.listed.get("tests") or self.benchmarks
@@ -64,13 +66,13 @@ class Folder(Problem):
         known = {key: None for case in self.tests + self.benchmarks for key in _values(case)}
         cases = []
         for each in named:
-            given = _parse_case(each) if isinstance(each, str) else dict(each)
+            given = parse_pairs(each) if isinstance(each, str) else dict(each)
             if strange := [key for key in given if key not in known]:
                 raise InputError(f"--case: {unknown('key', strange[0], known)}")
             values = _values(self.tests[0]) | given
             if type(seed := values.pop("seed")) is not int:
                 raise InputError(f"--case: the seed must be a whole number, not {seed!r}")
-            cases.append(Case(Params(tuple(values.items())), seed))
+            cases.append(Case(Size(values), seed))
         if not cases:
             raise InputError("no cases were given")
         return list(dict.fromkeys(cases))
@@ -89,7 +91,7 @@ class Folder(Problem):
     def trial(self, case: Case, site: Site) -> "Trial":
         from mxfp4_bundle.problems.folder_trial import FolderTrial
 
-        return FolderTrial(case.shape.to_json()["params"], case.seed, site)
+        return FolderTrial(case.shape.values, case.seed, site)
 
 
 def _file(node: Node, task: Path) -> tuple[str, Path] | None:
@@ -114,23 +116,11 @@ def _case(node: Node) -> Case:
         k.text("a key"): v for k, v in zip(node.children[::2], node.children[1::2], strict=True)
     }
     seed = nodes.pop("seed").integer("the seed") if "seed" in nodes else 0
-    return Case(Params(tuple((k, _value(v.text(f"`{k}`"))) for k, v in nodes.items())), seed)
+    return Case(Size({k: parse_value(v.text(f"`{k}`")) for k, v in nodes.items()}), seed)
 
 
 def _values(case: Case) -> dict[str, Value]:
-    return case.shape.to_json()["params"] | {"seed": case.seed}
-
-
-def _value(text: str) -> Value:
-    value = parse_literal(text)
-    return float(text) if isinstance(value, str) and _FLOAT.fullmatch(text) else value
-
-
-def _parse_case(text: str) -> dict[str, Value]:
-    pairs = [re.split("[=:]", part, maxsplit=1) for part in re.split("[,;]", text) if part.strip()]
-    if not pairs or not all(len(pair) == 2 and all(map(str.strip, pair)) for pair in pairs):
-        raise InputError(f"{text[:60]!r} is not a case; write key=value pairs, such as m=64,k=128")
-    return {key.strip(): _value(value.strip()) for key, value in pairs}
+    return case.shape.values | {"seed": case.seed}
 
 
 def _board_of(folder: Path) -> str:

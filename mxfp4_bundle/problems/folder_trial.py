@@ -13,7 +13,8 @@ import torch
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.shortage import shortage_behind
-from mxfp4_bundle.problems.problem import SEED_STEP, Site, Value
+from mxfp4_bundle.problems.problem import SEED_STEP, Site
+from mxfp4_bundle.problems.size import Value
 from mxfp4_bundle.problems.trial import Mismatch, Trial, cloned
 
 _LONGEST_MESSAGE = 1000

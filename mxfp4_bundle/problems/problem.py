@@ -9,13 +9,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.problems.size import Size
 
 if TYPE_CHECKING:
     from mxfp4_bundle.problems.trial import Trial
 
 Entry = Callable[[Any], Any]
-Value = int | float | bool | str
 
 SEED_STEP = 13  # the leaderboard's, between the calls of a ranked run
 
@@ -28,29 +27,6 @@ class OnCallersStream:
 
     def __call__(self, data: Any) -> Any:
         return self.entry(data)
-
-
-@dataclass(frozen=True)
-class Params:
-    """What a problem folder has in place of a shape."""
-
-    items: tuple[tuple[str, Value], ...]
-
-    def __eq__(self, other: object) -> bool:
-        """Logs list the keys in another order than task.yml does."""
-        return isinstance(other, Params) and dict(self.items) == dict(other.items)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self.items))
-
-    def __str__(self) -> str:
-        return ",".join(f"{key}={value}" for key, value in self.items) or "-"
-
-    def to_json(self) -> dict[str, Any]:
-        return {"params": dict(self.items)}
-
-
-Size = Shape | Params
 
 
 @dataclass(frozen=True)
@@ -82,8 +58,11 @@ class Site(Hashable, Protocol):
 class Problem(ABC):
     """It is sent to the child process, which alone calls `prepare` and the methods after it."""
 
-    board: str
-    is_one_product = False  # if so, a file that lets torch multiply has left its whole job undone
+    must_multiply = False  # if so, a file that lets torch multiply has left its job undone
+
+    @abstractmethod
+    def board_of(self, case: Case) -> str:
+        """The leaderboard under which its times are kept."""
 
     @property
     @abstractmethod

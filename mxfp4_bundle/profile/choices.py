@@ -19,7 +19,6 @@ from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog, Choice
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.isolation.limits import ChildLostError
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.profile.run import Profiler, Question
 from mxfp4_bundle.timing import parameters
 from mxfp4_bundle.timing.timers import Timer
@@ -83,7 +82,8 @@ class Estimator:
             return Estimate(**json.loads((known / _FILE).read_text()))
         path = self._folder / f"candidate_{known.name}.py"
         path.write_text(text, encoding="utf-8")
-        cases = [self._profiler.ask(Question(path, c)) for c in Gemm().cases(choice.span.samples)]
+        samples = self._config.with_only([choice]).problem.cases(choice.span.samples)
+        cases = [self._profiler.ask(Question(path, case)) for case in samples]
         case = next((case for case in cases if case.estimated_us is None), cases[-1])
         if case.estimated_us is None:
             finding = case.findings[0]
@@ -112,10 +112,11 @@ def estimator_for(
     config: Config, choices: Iterable[Choice], settings: Settings, deadline: float = math.inf
 ) -> Iterator[Estimator]:
     """It can estimate any choice for the shapes of these."""
-    cases = Gemm().cases([choice.shape for choice in choices])
+    problem = config.with_only(choices := list(choices)).problem
+    cases = problem.cases([choice.shape for choice in choices])
     with (
         scratch_folder() as folder,
-        Profiler(Gemm(), cases, settings, timer_of(config), deadline=deadline) as profiler,
+        Profiler(problem, cases, settings, timer_of(config), deadline=deadline) as profiler,
     ):
         yield Estimator(config, settings, profiler, folder)
 
@@ -123,12 +124,12 @@ def estimator_for(
 def estimates_for(choices: list[Choice]) -> dict[Choice, float]:
     """Estimated microseconds, for those choices that can be run."""
     found = {}
-    if not choices:
-        return {}
-    config = Config.from_choices(Catalog(choices[0].variant.project.folder), choices)
-    with estimator_for(config, choices, Settings()) as estimator:
-        for choice in choices:
-            with contextlib.suppress(ChildLostError):
-                if us := estimator.estimate(choice).us:
-                    found[choice] = us
+    for op in dict.fromkeys(choice.variant.op for choice in choices):
+        own = [choice for choice in choices if choice.variant.op is op]
+        config = Config.from_choices(Catalog(own[0].variant.project.folder), own)
+        with estimator_for(config, own, Settings()) as estimator:
+            for choice in own:
+                with contextlib.suppress(ChildLostError):
+                    if us := estimator.estimate(choice).us:
+                        found[choice] = us
     return found

@@ -11,8 +11,8 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.isolation.worker import Worker
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
-from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.problem import OpProblem
 from mxfp4_bundle.problems.problem import Case, Problem
 from mxfp4_bundle.profile.results import CaseProfile, Profile
 from mxfp4_bundle.timing import replay
@@ -55,7 +55,7 @@ class Profiler(Worker):
 
 def profile(
     file: Path | str,
-    shapes: Sequence[Shape | str] = tuple(BENCHMARK_SEEDS),
+    shapes: Sequence[OpSize | str] | None = None,
     *,
     settings: Settings | None = None,
     timer: Timer = "ranked",
@@ -63,8 +63,9 @@ def profile(
     """Count and estimate a file's calls. This runs the file's code, and does not check results."""
     if timer not in TIMERS:
         raise InputError(f"the timer must be {', '.join(TIMERS)}, not {timer!r}")
-    problem = Gemm()
-    return profile_cases(file, problem, problem.cases(shapes), settings or Settings(), timer)
+    problem = OpProblem.for_file(readable_file(file), shapes or ())
+    cases = problem.benchmarks if shapes is None else problem.cases(shapes)
+    return profile_cases(file, problem, cases, settings or Settings(), timer)
 
 
 def profile_cases(

@@ -33,7 +33,7 @@ def print_measurements(
     for each in measurements:
         kernel = f"file {each.file_hash}" if each.file_hash else "unknown"
         cells = [
-            ("" if each.is_ours else f"{each.board}: ") + str(each.shape or "geometric mean"),
+            ("" if each.is_of_gemm else f"{each.board}: ") + str(each.shape or "geometric mean"),
             each.device,
             f"{each.source}, {each.mode}",
             f"{each.kernel.variant} {each.kernel.id}" if each.kernel else kernel,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mxfp4_bundle.bundle import KernelIdentity, spans_in
 from mxfp4_bundle.bundle.span import Span
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.op import OpSize
 
 _LONGEST = 48
 
@@ -19,7 +19,7 @@ def shortened(kernel: str) -> str:
 def kernel_label(file: str, size: object, kernel: str) -> str:
     """With its variant, if the file is a bundle that lists the shape."""
     for span, identity in _declared(file).items():
-        if isinstance(size, Shape) and span.overlaps(Span.of(size)):
+        if isinstance(size, OpSize) and span.overlaps(Span.of(size)):
             function = kernel.partition("<")[0].rpartition("::")[2]
             return (
                 identity.variant

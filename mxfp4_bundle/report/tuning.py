@@ -78,7 +78,7 @@ def outcomes_json(outcomes: list[Outcome]) -> dict[str, Any]:
         vars(outcome.current.shape)
         | {
             "points": outcome.points,
-            "min_m": outcome.current.min_m,
+            "min_m": outcome.current.min_batch,
             "tried": outcome.tried,
             "converged": outcome.has_converged,
             "winner": outcome.winner and entry(outcome.winner),

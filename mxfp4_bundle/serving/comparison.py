@@ -9,8 +9,9 @@ from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.bundle import KernelIdentity
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.problem import OpProblem
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.profile import Profile, profile_cases
 from mxfp4_bundle.serving.baseline import STOCK_PATH, measured_us
 
@@ -59,7 +60,7 @@ class Curve:
         for loses, run in groupby(self.points, lambda point: (point.ratio or 0) > _CLEAR_LOSS):
             top = list(run)[-1].m
             if loses and self.k % _AITERS_STEP == 0:
-                spans.append(Span(Shape(top, self.n, self.k), low))
+                spans.append(Span(GEMM.size(top, self.n, self.k), low))
             low = top + 1
         return spans
 
@@ -107,15 +108,15 @@ class Comparison:
         }
 
 
-def batch_sizes(spans: Iterable[Span]) -> list[Shape]:
+def batch_sizes(spans: Iterable[Span]) -> list[OpSize]:
     """Where to compare a library's layers."""
-    layers: dict[Shape, list[Span]] = {}
+    layers: dict[OpSize, list[Span]] = {}
     for span in spans:
         layers.setdefault(span.at(1), []).append(span)
     return [
         shape
         for own in layers.values()
-        for shape in Span(max(own).shape, min(own).min_m).samples
+        for shape in Span(max(own).shape, min(own).min_batch).samples
         if any(span.overlaps(Span.of(shape)) for span in own)
     ]
 
@@ -124,26 +125,26 @@ def compare(
     ours: Profile, kernels: Mapping[Span, KernelIdentity], settings: Settings
 ) -> Comparison:
     """`ours` must be under the timer of AMD's tables."""
-    times = {case.shape: case.estimated_us for case in ours.cases if isinstance(case.shape, Shape)}
+    times = {case.shape: case.estimated_us for case in ours.cases if isinstance(case.shape, OpSize)}
     table = measured_us(aiter_kernels.tuned_tables(settings.aiter))
-    measured = {shape: us for shape in times if (us := table.get((shape.m, shape.n, shape.k)))}
+    measured = {shape: us for shape in times if (us := table.get(shape.key))}
     estimated = _estimates([shape for shape in times if shape not in measured], settings)
     curves = []
-    for n, k in dict.fromkeys((shape.n, shape.k) for shape in times):
-        calls = (each.calls for span, each in kernels.items() if span.at(1) == Shape(1, n, k))
+    for n, k in dict.fromkeys(shape.key[1:] for shape in times):
+        calls = (each.calls for span, each in kernels.items() if span.at(1) == GEMM.size(1, n, k))
         points = [
-            Point(shape.m, us, measured.get(shape) or estimated.get(shape), shape in measured)
+            Point(shape.batch, us, measured.get(shape) or estimated.get(shape), shape in measured)
             for shape, us in sorted(times.items())
-            if (shape.n, shape.k) == (n, k)
+            if shape.key[1:] == (n, k)
         ]
         curves.append(Curve(n, k, max(calls, default=1), points))
     return Comparison(curves)
 
 
-def _estimates(shapes: list[Shape], settings: Settings) -> dict[Shape, float | None]:
+def _estimates(shapes: list[OpSize], settings: Settings) -> dict[OpSize, float | None]:
     if not shapes:
         return {}
     cases = profile_cases(
-        STOCK_PATH, Gemm(), Gemm().cases(shapes), settings, "kernel", "times"
+        STOCK_PATH, OpProblem(), OpProblem().cases(shapes), settings, "kernel", "times"
     ).cases
     return {shape: case.estimated_us for shape, case in zip(shapes, cases, strict=True)}

@@ -22,7 +22,7 @@ from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.bundle.config.missed import log_missed
 from mxfp4_bundle.bundle.span import Span
-from mxfp4_bundle.problems.mxfp4.shape import Shape, most_rows
+from mxfp4_bundle.ops.registry import OPS
 from mxfp4_bundle.serving.project import MAX_BATCH
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class Plugin:
             return
         label = f"{leaf} ({n}x{k})" if is_loaded else leaf
         if is_loaded and not (rows := library.listed_rows(n, k)):
-            self._record_miss(MAX_BATCH, round_up(n, 64), round_up(k, 64))
+            self._record_miss("gemm", MAX_BATCH, round_up(n, 64), round_up(k, 64))
             return self.decline(label, "the library does not list it from M = 1")
         if dtype not in library.FLOATS:
             return self.decline(label, f"its results are {dtype}")
@@ -134,7 +134,7 @@ class Plugin:
             return self.decline(label, "its weights are not laid out as expected")
         may_share = may_share and leaf in _ONLY_MULTIPLIED
         mirrors = weights.mirrors_of(layer, layouts, library, n, k, may_share)
-        max_rows = 0 if library.HAS_FALLBACK and rows < _WORTH_SPLITTING else rows
+        max_rows = 0 if library.FALLBACKS and rows < _WORTH_SPLITTING else rows
         layer.mxfp4_bundle = Taken(
             library, max_rows, dict(zip(weights.NAMES, mirrors, strict=True))
         )
@@ -154,7 +154,7 @@ class Plugin:
             if not getattr(gpu, "gcnArchName", "").startswith(ARCH):
                 raise InputError(f"the GPU, {gpu.name}, is not a {ARCH}")
             library = _imported(self._path, f"mxfp4_library_{self.digest}")
-            if not hasattr(library, "shuffled_scales"):
+            if not hasattr(library, "listed_batch"):
                 raise InputError("it is not what `mxfp4-bundle build --target library` makes today")
         except Exception as error:  # whatever the compiler or the file raises
             self.stand_down(f"cannot use {self._path} ({error})")
@@ -162,9 +162,10 @@ class Plugin:
         library.ON_UNLISTED.append(self._record_miss)
         return library
 
-    def _record_miss(self, m: int, n: int, k: int) -> None:
-        """M is rounded up to a power of two, which keeps the log short."""
-        span = Span(Shape(min(1 << (m - 1).bit_length(), most_rows(n, k)), n, k), 1)
+    def _record_miss(self, op: str, batch: int, *layer: Any) -> None:
+        """The batch is rounded up to a power of two, which keeps the log short."""
+        shape = OPS[op].size.of(dict(zip(OPS[op].size.names(), (1, *layer), strict=False)))
+        span = Span(shape.at(min(1 << (batch - 1).bit_length(), shape.most_batch)), 1)
         if span in self._missed:
             return
         self._missed.add(span)

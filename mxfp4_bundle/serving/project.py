@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.numbers import round_up
-from mxfp4_bundle.problems.mxfp4.shape import Shape, most_rows
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.serving.checkpoint import Checkpoint
 from mxfp4_bundle.serving.layers import Layer, Model
 
@@ -35,11 +35,11 @@ def shapes_yaml(checkpoint: Checkpoint, model: Model, tp: int, max_batch: int) -
         "shapes:",
     ]
     for (n, k), layers in by_size.items():
-        top = Shape(min(max_batch, most_rows(n, k)), n, k)
+        top = min(max_batch, GEMM.size(1, n, k).most_batch)
         names = ", ".join(
             each.name.split(".")[1] + f" ({each.n}x{each.k}, padded)" * ((each.n, each.k) != (n, k))
             for each in layers
         )
         calls = sum(model.layers[each] for each in layers)
-        lines.append(f"  - {{m: 1-{top.m}, n: {n}, k: {k}, calls: {calls}}}  # {names}")
+        lines.append(f"  - {{m: 1-{top}, n: {n}, k: {k}, calls: {calls}}}  # {names}")
     return "\n".join([*lines, "fallback: generic", ""])

@@ -11,7 +11,6 @@ from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Choice
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
 from mxfp4_bundle.tune.ranking import Ranked
 
 BUNDLES = 3
@@ -40,7 +39,8 @@ def measure_best(
             path.write_text(
                 render_draft(config.with_only(choices), config.target), encoding="utf-8"
             )
-            times = bench(path, Gemm(), Gemm().cases([c.shape for c in choices]), settings)
+            problem = config.with_only(choices).problem
+            times = bench(path, problem, problem.cases([c.shape for c in choices]), settings)
             count += records.add(records.DEFAULT_PATH, measurements_of(times))
     note = f"{count} times were measured on {gpu} and added to {records.DEFAULT_PATH}"
     return (

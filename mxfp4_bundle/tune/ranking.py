@@ -90,7 +90,7 @@ def _times(
             continue
         choice = None
         with contextlib.suppress(InputError):  # its parameters have changed since
-            fit = variants[kernel.variant].fit(shape, kernel.params, space.current.min_m)
+            fit = variants[kernel.variant].fit(shape, kernel.params, space.current.min_batch)
             choice = (
                 fit
                 if isinstance(fit, Choice) and kernel_id(fit, space.target) == kernel.id

@@ -15,7 +15,7 @@ from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.span import Span, outside
 from mxfp4_bundle.bundle.variants import Catalog, Choice
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.profile.choices import Estimate
 from mxfp4_bundle.tune.measuring import measure_best
 from mxfp4_bundle.tune.ranking import Ranked, outdated, rank
@@ -25,7 +25,7 @@ from mxfp4_bundle.verify import verify
 
 _VERIFY_ROUNDS = 4  # winners tried for a shape, before it keeps its current choice
 _MEASURING_SECONDS = 60
-_PRODUCTS_PER_SECOND = 1e9  # roughly, when verifying
+_FLOPS_PER_SECOND = 2e9  # roughly, when verifying
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Outcome:
 
 def tune(
     config: Config,
-    shapes: Sequence[Shape | Span],
+    shapes: Sequence[OpSize | Span],
     budget: float,
     variant_names: Sequence[str] = (),
     settings: Settings | None = None,
@@ -55,7 +55,7 @@ def tune(
     choices = current_choices(config, shapes, variant_names)
     prepare_emulator(settings)
     gpu, start = find_gpu(), time.monotonic()
-    reserve = 8 + sum(1 + c.shape.m * c.shape.n * c.shape.k / _PRODUCTS_PER_SECOND for c in choices)
+    reserve = 8 + sum(1 + c.variant.op.work(c.shape).flops / _FLOPS_PER_SECOND for c in choices)
     seconds = max(budget - reserve - (_MEASURING_SECONDS if gpu else 0), budget / 2)
 
     # A variant of another kind needs another package where the file runs.
@@ -93,7 +93,7 @@ def tune(
 
 
 def current_choices(
-    config: Config, shapes: Sequence[Shape | Span], variant_names: Sequence[str]
+    config: Config, shapes: Sequence[OpSize | Span], variant_names: Sequence[str]
 ) -> list[Choice]:
     found: list[Choice] = []
     for span in map(Span.of, shapes):
@@ -106,10 +106,12 @@ def current_choices(
 
 
 def _among(catalog: Catalog, piece: Choice, names: Sequence[str]) -> Choice:
-    shape, min_m = piece.span
-    fitting = (n for n in names if isinstance(catalog.variant(n).fit(shape, None, min_m), Choice))
+    shape, min_batch = piece.span
+    fitting = (
+        n for n in names if isinstance(catalog.variant(n).fit(shape, None, min_batch), Choice)
+    )
     # If none of the named variants fits, the first says why.
-    return catalog.choose(shape, next(chain(fitting, names)), None, min_m) if names else piece
+    return catalog.choose(shape, next(chain(fitting, names)), None, min_batch) if names else piece
 
 
 def _notes_on(space: Space, changed: list[str]) -> list[str]:

@@ -33,7 +33,10 @@ class Space:
         self.current, self.target = current, target
         self.estimates: dict[Choice, Estimate] = {}
         self.dropped: Counter[tuple[str, str]] = Counter()  # by variant and reason
-        self._variants = sorted(variants, key=lambda variant: variant.kind != "hip")
+        self._variants = sorted(
+            (each for each in variants if each.op is current.variant.op),
+            key=lambda variant: variant.kind != "hip",
+        )
         self._queue: list[tuple[float, int, Point]] = []  # the most promising first
         self._order = itertools.count()
         self._promised: dict[Point, float] = {}
@@ -41,9 +44,9 @@ class Space:
         self._offer((current.variant, tuple(current.params.items())), 0)
         self._best_us, self._trials_since_best, self._in_progress = math.inf, 0, 0
         for variant in self._variants:
-            ranked = variant.by_estimate(current.shape, current.min_m, {})
+            ranked = variant.by_estimate(current.shape, current.min_batch, {})
             starts: list[Choice | Rejection] = list(itertools.islice(ranked, _ANALYTIC_STARTS))
-            for start in starts or [variant.fit(current.shape, min_m=current.min_m)]:
+            for start in starts or [variant.fit(current.shape, min_batch=current.min_batch)]:
                 self._offer((variant, tuple(start.params.items())), 0)
 
     @property
@@ -63,7 +66,7 @@ class Space:
                 continue  # it was offered again, with a better promise
             self._promised[point] = -1
             variant, params = point
-            fit = variant.fit(self.current.shape, dict(params), self.current.min_m)
+            fit = variant.fit(self.current.shape, dict(params), self.current.min_batch)
             if not isinstance(fit, Rejection):
                 self._in_progress += 1
                 return fit

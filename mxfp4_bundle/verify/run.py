@@ -10,15 +10,15 @@ from mxfp4_bundle.base.errors import InputError, UnjudgedError
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import Finding, judge
 from mxfp4_bundle.isolation.worker import Worker
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.problem import OpProblem
 from mxfp4_bundle.problems.problem import Case, Problem
 from mxfp4_bundle.verify.results import CaseResult, Report
 
 
 def verify(
     file: Path | str,
-    shapes: Sequence[Shape | str] = tuple(LEADERBOARD_SEEDS),
+    shapes: Sequence[OpSize | str] | None = None,
     *,
     seed: int | None = None,
     device: str = "emulator",
@@ -31,8 +31,8 @@ def verify(
 
     `device` is "emulator", "gpu" for any GPU, or "auto" for a gfx950 if there is one.
     """
-    problem = Gemm()
-    cases = problem.cases(shapes)
+    problem = OpProblem.for_file(readable_file(file), shapes or ())
+    cases = problem.tests if shapes is None else problem.cases(shapes)
     return verify_cases(
         file, problem, cases, settings or Settings(), seed, device, strict, keep, on_case
     )

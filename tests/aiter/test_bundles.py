@@ -8,7 +8,7 @@ from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.fake_rocm.aiter_kernels import FOLDER_VARIABLE
 from mxfp4_bundle.leaderboard.lint import lint_text
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.verify import verify
 
 CATALOG = Catalog(None)

@@ -8,7 +8,7 @@ import pytest
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.fake_rocm.aiter.native import disarm
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.verify import verify
 
 FILE = Path(__file__).parent / "submissions/folder.py"

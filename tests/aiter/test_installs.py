@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mxfp4_bundle.isolation.installs import is_install
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.verify import verify
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.verify import verify
 
 FILE = Path(__file__).parent / "submissions/calls.py"

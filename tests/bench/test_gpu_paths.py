@@ -13,7 +13,7 @@ from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bench import ShapeTime, geomean_us
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.verify import verify
 
 # An aiter whose GEMM is right up to M = 2, and off by 50 beyond.

@@ -16,7 +16,7 @@ from mxfp4_bundle.bundle import kernel_id, kernels_in, render, render_draft, sha
 from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.bundle.python import string_literal
 from mxfp4_bundle.bundle.variants import Catalog
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 OUTPUT = Path("dist/submission.py")
 MIXED = "shapes:\n- 1-4x64x896\n- 8x64x896\n- {shape: 8x64x64, variant: staged}\n"

@@ -16,7 +16,7 @@ from variants.sample_project import write, write_variant
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.signature import gemm_tensors
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a host C++ compiler")
 
@@ -51,7 +51,7 @@ def load(project, monkeypatch):
 def inputs(m, n, k):
     a = torch.zeros((m, k), dtype=torch.bfloat16)
     b = torch.zeros((n, k // 2), dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
-    scales = torch.zeros(Shape(m, n, k).scale_shape, dtype=torch.uint8)
+    scales = torch.zeros(gemm_tensors(m, n, k)[2].size, dtype=torch.uint8)
     return a, b, scales.view(torch.float8_e8m0fnu)
 
 
@@ -92,7 +92,7 @@ def test_output_and_workspace_are_new_and_counters_are_kept(load, monkeypatch):
 
         monkeypatch.setattr(torch, name, spy)
     call(module, *data), call(module, *data)
-    fresh = [("empty", 4 * 3 * 8 * 128), ("empty", (8, 128))]
+    fresh = [("empty", (8, 128)), ("empty", 4 * 3 * 8 * 128)]
     assert made == [*fresh, ("zeros", 2), *fresh]
 
 
@@ -127,7 +127,8 @@ def test_errors_name_the_shape(load):
         call(module, *inputs(4, 64, 64))
     with pytest.raises(ValueError, match="no kernel for the shape 5x64x64"):
         call(module, *inputs(5, 64, 64))
-    assert module.HIP_UNITS[0].mxfp4_launch(*[None] * 6, 5, 64, 64) == -1
+    with pytest.raises(RuntimeError, match="5x64x64: no HIP kernel serves it"):
+        module.run_gemm(module.find_plan(4, 64, 64), *inputs(5, 64, 64))
 
 
 def test_aiter_is_imported_only_for_a_shape_that_is_not_listed(load, monkeypatch):
@@ -150,7 +151,7 @@ def test_libraries_are_custom_ops_on_the_callers_queue(load, monkeypatch):
     data = inputs(3, 64, 896)
     assert noted(first.mxfp4_mm(*data)) == [1107, 3, 64, 896, 1, 1, 1]
     assert noted(second.mxfp4_mm(*data)) == [-1, 3, 64, 896, 0, 0, 1]
-    assert first.zeroed_counters((), 1, "cpu") is not first.zeroed_counters((), 1, "cpu")
+    assert first.zeroed_counters(1, "cpu") is not first.zeroed_counters(1, "cpu")
     fake = first.mxfp4_mm(*(tensor.to("meta") for tensor in data))
     assert (fake.shape, fake.dtype, fake.is_meta) == ((3, 64), torch.bfloat16, True)
 

@@ -1,6 +1,5 @@
 """A bundle's way through torch's own hipify, load_inline and ninja, as on a ROCm machine."""
 
-import ctypes
 import os
 import runpy
 import shlex
@@ -62,7 +61,7 @@ def test_torch_builds_the_source_unchanged_for_gfx950(rocm, tmp_path, monkeypatc
     arguments = (rocm / "arguments").read_text().split()
     assert [word for word in arguments if "offload-arch" in word] == ["--offload-arch=gfx950"]
     assert "-O3" in arguments
-    assert module["HIP_UNITS"][0].mxfp4_launch(*[ctypes.c_void_p()] * 6, 1, 64, 64) == 42
+    assert module["HIP_UNITS"][0].mxfp4_launch() == 42
 
 
 def import_library(folder):
@@ -79,7 +78,7 @@ def test_a_finished_library_loads_with_no_compiler_and_writes_nothing(rocm, tmp_
     shutil.rmtree(rocm)
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(cpp_extension, "JIT_EXTENSION_VERSIONER", None)
-    assert import_library(tmp_path).mxfp4_launch(*[None] * 6, 1, 64, 64, *[None] * 3, 0, 0, 0) == 42
+    assert import_library(tmp_path).mxfp4_launch() == 42
     assert stamps() == before
 
 

@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.cli._project import checked_shapes
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
+from mxfp4_bundle.ops.registry import GEMM
 
 KERNEL = Path("kernels/my_kernel.hip")
 STALE = "is not what the project builds now"
@@ -46,7 +47,7 @@ def test_a_stale_file_is_sent_only_by_name(monkeypatch, tmp_path):
 def test_the_starter_lists_the_leaderboards_shapes_in_comments():
     shapes = Path("shapes.yaml")
     shapes.write_text(shapes.read_text().replace("# - ", "- "))
-    assert {entry.shape for entry in load_config().entries[1:]} == set(LEADERBOARD_SEEDS)
+    assert {entry.shape for entry in load_config().entries[1:]} == set(GEMM.seeds)
 
 
 def test_anothers_file_is_told_that_it_gets_only_the_projects_shapes(capsys):

@@ -6,7 +6,7 @@ from variants.sample_project import run, write
 
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import find_config, load_config
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 CLEAN = """\
 leaderboard: amd-mxfp4-mm
@@ -43,7 +43,7 @@ def test_spellings_give_the_same_bytes(project, spelling):
 
 def test_entries(project):
     config = load_config(write("shapes.yaml", CLEAN))
-    assert [(e.shape, e.min_m, e.line, str(e.choice)) for e in config.entries] == [
+    assert [(e.shape, e.min_batch, e.line, str(e.choice)) for e in config.entries] == [
         (Shape(4, 2880, 512), 4, 4, "generic"),
         (Shape(16, 64, 1792), 16, 5, "split(split_k=14, wide=false, order=rows)"),
     ]
@@ -55,7 +55,7 @@ def test_entries(project):
 )
 def test_ranges(project, item):
     (entry,) = load_config(write("shapes.yaml", f"shapes: [{item}]")).entries
-    assert (entry.min_m, entry.shape) == (1, Shape(16, 64, 896))
+    assert (entry.min_batch, entry.shape) == (1, Shape(16, 64, 896))
 
 
 BOMB = "a0: &a0 [1, 1]\n" + "".join(

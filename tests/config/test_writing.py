@@ -12,15 +12,15 @@ from mxfp4_bundle.bundle.config import load_config, write_choices
 from mxfp4_bundle.bundle.config.missed import log_missed, read_missed
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 SHAPE = Shape(4, 64, 896)
 NEW = "{m: 4, n: 64, k: 896, variant: staged, params: {flip: false}}"
 
 
-def record(project, path, min_m=None, name="staged"):
+def record(project, path, min_batch=None, name="staged"):
     params = {"flip": False} if name == "staged" else {}
-    choice = Catalog(project).choose(SHAPE, name, params, min_m)
+    choice = Catalog(project).choose(SHAPE, name, params, min_batch)
     write_choices(path, lambda listed: {choice.span: choice})
     return choice
 
@@ -85,7 +85,7 @@ def test_only_the_entry_changes(project, before, after):
 
 def test_a_range_is_replaced_whole(project):
     path = write("shapes.yaml", "shapes:\n- 1-4x64x896\n")
-    record(project, path, min_m=1, name="generic")
+    record(project, path, min_batch=1, name="generic")
     assert path.read_text() == "shapes:\n- {m: 1-4, n: 64, k: 896, variant: generic}\n"
 
 
@@ -175,7 +175,9 @@ def test_adds_at_once_lose_nothing(project):
     write("shapes.yaml", "shapes: []\n")
     spans = ["1x64x512", "2x64x512", "3x128x512", "1-9x192x512", "5-20x192x512"]
     assert at_once(*(["add", span] for span in spans)) == [0] * 5
-    rows = [(e.shape.n, m) for e in load_config().entries for m in range(e.min_m, e.shape.m + 1)]
+    rows = [
+        (e.shape.n, m) for e in load_config().entries for m in range(e.min_batch, e.shape.m + 1)
+    ]
     assert sorted(rows) == [(64, 1), (64, 2), (128, 3), *((192, m) for m in range(1, 21))]
 
 

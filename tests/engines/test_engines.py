@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 
 from mxfp4_bundle import mxfp4
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 HERE = Path(__file__).parent
 ENGINES = HERE.parents[1] / "build/engines"

@@ -13,7 +13,8 @@ from mxfp4_bundle.bundle import render
 from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.toolchain.device import compile_device
 from mxfp4_bundle.verify import verify
 
@@ -86,7 +87,7 @@ def test_a_library_serves_every_m_of_a_range(tmp_path):
     names = [name for name in HIP_VARIANTS if CATALOG.variants[name].row_ranges]
     choices = [
         CATALOG.choose(
-            Shape(16 if name.startswith("m4") else 70, 64 * (i + 1), 1024), name, min_m=1
+            Shape(16 if name.startswith("m4") else 70, 64 * (i + 1), 1024), name, min_batch=1
         )
         for i, name in enumerate(names)
     ]
@@ -108,7 +109,10 @@ def test_a_wide_shape_gets_no_taller_tile_than_its_rows(m, rows):
 
 def test_a_wide_range_is_cut_where_another_kernel_pays():
     pieces = CATALOG.cover(Span.parse("1-8192x7168x8192"))
-    assert [piece.min_m for piece in pieces] == [1, *(piece.shape.m + 1 for piece in pieces[:-1])]
+    assert [piece.min_batch for piece in pieces] == [
+        1,
+        *(piece.shape.m + 1 for piece in pieces[:-1]),
+    ]
     assert 4 <= len(pieces) <= 9 and pieces[-1].shape.m == 8192
     assert (pieces[0].params["fused"], pieces[-1].params["fused"]) == (True, False)
 
@@ -123,7 +127,7 @@ def test_the_earlier_name_gives_the_same_kernel():
 
 def test_each_kernel_of_the_example_keeps_its_own_leaderboard_shapes(tmp_path):
     config = load_config(DATA_DIR / "examples/one-kernel-each/shapes.yaml")
-    assert {entry.shape for entry in config.entries} == set(LEADERBOARD_SEEDS)
+    assert {entry.shape for entry in config.entries} == set(GEMM.seeds)
     assert_all_pass(tmp_path, list({e.choice.variant: e.choice for e in config.entries}.values()))
 
 
@@ -152,5 +156,5 @@ def test_no_two_converts_into_one_register_are_adjacent():
 
 def test_flydsl_two_stage_on_ragged_shapes_and_in_a_library(tmp_path):
     pytest.importorskip("flydsl")
-    choice = CATALOG.choose(Shape(70, 192, 704), "flydsl_two_stage", min_m=1)
+    choice = CATALOG.choose(Shape(70, 192, 704), "flydsl_two_stage", min_batch=1)
     assert_all_pass(tmp_path, [choice], [Shape(3, 192, 704)], target="library")

@@ -12,6 +12,8 @@ import torch
 from mxfp4_bundle import mxfp4 as reference
 from mxfp4_bundle.bundle import render
 from mxfp4_bundle.bundle.config import load_config
+from mxfp4_bundle.ops.gemm.operands import Operands
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 IS_EMULATED = not os.path.exists("/dev/kfd") and bool(torch.version.hip)
 # A split of K gives each call a workspace and counters. `plain` has no epilogue of its own.
@@ -119,7 +121,7 @@ def test_fp16_results_keep_their_precision(library):
 @pytest.mark.parametrize("size", SIZES)
 def test_an_fp32_result_is_never_rounded(library, size):
     case = Case(library, *size)
-    if size == SIZES[2] and not library.GENERIC:
+    if size == SIZES[2] and not library.FALLBACKS:
         with pytest.raises(TypeError, match="plain gives no fp32 result"):
             library.mxfp4_mm(case.a, *case.weights, dtype=torch.float32)
         return
@@ -177,7 +179,7 @@ def test_scales_without_padding_and_a_quantized_input(library, size):
 
 
 def test_the_helper_gives_the_tasks_own_layout(library):
-    operands = reference.Operands.generate(reference.Shape(1, 256, 512), 0)
+    operands = Operands.generate(Shape(1, 256, 512), 0)
     weights = library.prepare_weight(operands.b_q.cuda(), operands.b_scales.cuda())
     for ours, theirs in zip(weights, operands.arguments[3:], strict=True):
         assert torch.equal(ours.cpu(), theirs.view(torch.uint8))
@@ -185,7 +187,7 @@ def test_the_helper_gives_the_tasks_own_layout(library):
 
 def test_a_large_batch_goes_in_parts_and_is_reported(library):
     case, missed = Case(library, 85, 128, 1024), []
-    library.ON_UNLISTED.append(lambda *shape: missed.append(shape))
+    library.ON_UNLISTED.append(lambda op, *shape: missed.append(shape))
     case.check(library.mxfp4_mm(case.a, *case.weights, max_rows=library.listed_rows(128, 1024)))
     library.ON_UNLISTED.clear()
     assert missed == [(85, 128, 1024)]

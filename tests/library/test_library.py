@@ -8,7 +8,7 @@ from pathlib import Path
 from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bundle import render_draft, spans_in
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 CALLS = Path(__file__).with_name("calls.py")
 
@@ -24,7 +24,7 @@ def test_the_example_serves_each_of_the_models_layers_at_every_batch():
     text = render_draft(load_config(DATA_DIR / "examples/qwen3-32b/shapes.yaml"), "library")
     for n, k in ((1280, 5120), (5120, 1024), (6400, 5120), (5120, 3200)):
         own = sorted(span for span in spans_in(text) if span.at(1) == Shape(1, n, k))
-        assert [span.min_m for span in own] == [1, *(span.shape.m + 1 for span in own[:-1])]
+        assert [span.min_batch for span in own] == [1, *(span.shape.m + 1 for span in own[:-1])]
         assert own[-1].shape.m == 16384 and len(own) > 3
     assert "POPCORN" not in text
 

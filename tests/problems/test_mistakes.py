@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from mxfp4_bundle import mxfp4
-from mxfp4_bundle.problems.mxfp4.shape import Shape
-from mxfp4_bundle.problems.mxfp4.trial import GemmTrial
+from mxfp4_bundle.ops.gemm.operands import Operands
+from mxfp4_bundle.ops.gemm.shape import Shape
+from mxfp4_bundle.ops.gemm.trial import GemmTrial
 
-X = mxfp4.Operands.generate(Shape(32, 256, 1024), 1)
+X = Operands.generate(Shape(32, 256, 1024), 1)
 A, B, C = mxfp4.dequantize(*mxfp4.quantize(X.a)), mxfp4.dequantize(X.b_q, X.b_scales), X.expected()
 NOISE = torch.randn(C.shape, generator=torch.Generator().manual_seed(2)) * 50
 
@@ -65,7 +66,7 @@ def test_one_wrong_element_proves_no_cause():
 @pytest.mark.parametrize("seed", range(12))
 def test_any_bits_get_a_description_and_no_cause(seed):
     generator = torch.Generator().manual_seed(seed)
-    operands = mxfp4.Operands.generate(Shape([1, 3, 17][seed % 3], 64, 64 * (1 + seed % 4)), seed)
+    operands = Operands.generate(Shape([1, 3, 17][seed % 3], 64, 64 * (1 + seed % 4)), seed)
     bits = torch.randint(2**16, operands.expected().shape, generator=generator).short()
     output = (bits | [0, 0x7F00, 0x7F80, -1][seed // 3]).view(torch.bfloat16)
     assert "reproduces them:" not in GemmTrial(operands, 1, None, is_relative=True).explain(output)

@@ -9,9 +9,9 @@ from html.parser import HTMLParser
 import pytest
 
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.problems.mxfp4.problem import Gemm
-from mxfp4_bundle.problems.mxfp4.shape import BENCHMARK_SEEDS, Shape
-from mxfp4_bundle.problems.problem import Case
+from mxfp4_bundle.ops.gemm.op import Gemm
+from mxfp4_bundle.ops.gemm.shape import Shape
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
 from mxfp4_bundle.profile.results import InstructionCost, LineCost
 from mxfp4_bundle.report import charts
@@ -20,7 +20,7 @@ from mxfp4_bundle.report.page import render_page
 from mxfp4_bundle.report.profiles import print_profile, summarize
 from mxfp4_bundle.timing.parameters import load_parameters
 
-SHAPES = list(BENCHMARK_SEEDS)
+SHAPES = list(GEMM.benchmark_seeds)
 MARKUP = '"><script>alert(1)</script>[bold]{{ 1 }}&amp;'
 LINE = "gemm.hip:1"
 LAUNCH = LaunchProfile(
@@ -60,7 +60,7 @@ def profile(*times, file="ours.py", shapes=SHAPES):
         CaseProfile(shape, us, [LAUNCH]) if us else CaseProfile(shape, None, findings=failure)
         for shape, us in zip(shapes, times, strict=False)
     ]
-    cases = [replace(case, work=Gemm().work(Case(case.shape, 0))) for case in cases]
+    cases = [replace(case, work=Gemm().work(case.shape)) for case in cases]
     return Profile(file, "the emulator", cases)
 
 

@@ -8,7 +8,7 @@ from records.logs import EVAL
 
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.leaderboard.records import Kernel, Measurement
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 TIME = Measurement(Shape(4, 64, 64), 5.5, 0.1)
 WRITER = """

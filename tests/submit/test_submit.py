@@ -11,7 +11,7 @@ from records.logs import RANKED, REPORT, SCORED, WRONG_TEST, new_popcorn, old_po
 from mxfp4_bundle import verify
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.problems.mxfp4.shape import TEST_SEEDS
+from mxfp4_bundle.ops.registry import GEMM
 
 FILE = "my file; $(x).py"
 SUBMISSION = """\
@@ -137,7 +137,7 @@ def test_a_broken_rule_sends_nothing():
 @pytest.mark.parametrize(("verdict", "status"), [("pass", 0), ("unjudged", 0), ("fail", 1)])
 def test_only_a_failed_verify_stops_it(verdict, status, monkeypatch):
     def judged(file, shapes, **options):
-        assert shapes == list(TEST_SEEDS)
+        assert shapes == list(GEMM.test_seeds)
         case = verify.CaseResult(verify.Case(shapes[0], 0), verdict, "emulator", [])
         return verify.Report(str(file), "a stand-in", [case])
 

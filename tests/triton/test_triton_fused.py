@@ -6,7 +6,8 @@ from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.bundle import render
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
+from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.verify import verify
 
 CATALOG = Catalog(None)
@@ -39,7 +40,7 @@ def test_both_quantizers_match_the_reference_bit_for_bit():
 
 
 def test_only_a_deep_k_with_few_tiles_is_split():
-    splits = {str(shape): choose(str(shape)).values["split_k"] for shape in LEADERBOARD_SEEDS}
+    splits = {str(shape): choose(str(shape)).values["split_k"] for shape in GEMM.seeds}
     assert {shape: split for shape, split in splits.items() if split > 1} == {
         "8x2112x7168": 14,
         "16x2112x7168": 14,

@@ -12,7 +12,7 @@ from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.profile import choices
 from mxfp4_bundle.profile.choices import Estimate
 from mxfp4_bundle.tune.ranking import rank

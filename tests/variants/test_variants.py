@@ -7,7 +7,7 @@ from variants.sample_project import run, write, write_variant
 from mxfp4_bundle.base import files
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle.variants import Catalog
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 SHAPE = Shape(4, 64, 896)
 
@@ -68,7 +68,7 @@ def test_a_vast_search_gives_up(project):
 def test_workspace_stays_within_32_bits(project):
     write_variant("workspace: 2**31 - 4 + m\n")
     variant = Catalog(project).variants["mine"]
-    assert variant.fit(Shape(3, 64, 64)).workspace_bytes == 2**31 - 1
+    assert variant.fit(Shape(3, 64, 64)).needs.workspace == 2**31 - 1
     assert "2,147,483,648 bytes" in variant.fit(Shape(4, 64, 64)).reason
 
 

@@ -20,7 +20,8 @@ from mxfp4_bundle import mxfp4 as reference
 from mxfp4_bundle.base.cache import cache_dir
 from mxfp4_bundle.base.findings import Finding, fold
 from mxfp4_bundle.cli._project import checked_shapes
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.operands import Operands
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 SOURCES = Path(__file__).with_name("sources")
 TEXT = (SOURCES / "behaviours.py").read_text("utf-8")
@@ -188,7 +189,7 @@ def test_an_error_replaces_the_warning_at_its_place(everything):
 
 def test_keep_leaves_the_tensors_and_the_assembly(everything, folder):
     kept = np.load(folder / "kept" / "1x64x384.npz")
-    problem = reference.Operands.generate(SHAPES["plain"], 7)
+    problem = Operands.generate(SHAPES["plain"], 7)
     words = {"a": problem.a, "b": problem.b, "c": problem.expected()}
     expected = {name: t.view(torch.uint16).numpy() for name, t in words.items()}
     expected["b_shuffle"], expected["b_scale_sh"] = (

@@ -11,14 +11,16 @@ from mxfp4_bundle.base.files import DATA_DIR, read_text
 from mxfp4_bundle.bundle.config.shapes import Listing, located, read_listings
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog, Choice
-from mxfp4_bundle.problems.mxfp4.shape import BOARD, Shape
+from mxfp4_bundle.ops.op import Op, OpSize
+from mxfp4_bundle.ops.problem import OpProblem
+from mxfp4_bundle.ops.registry import GEMM, op_of_board
 
 FILE_NAME = "shapes.yaml"
 MAX_CONFIG_BYTES = 131_072
-TARGETS = {"leaderboard": "submission.py.j2", "library": "library.py.j2"}
+TARGETS = ("leaderboard", "library")
 FALLBACKS = ("generic", "aiter", "error")
 
-_HEADER = {"leaderboard": BOARD, "gpu": "MI355X"}
+_GPU = "MI355X"
 
 
 @dataclass(frozen=True)
@@ -28,22 +30,22 @@ class Entry:
     calls: int = 0  # of the layer in a step of its model, if the file says
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> OpSize:
         """For a range of M, the largest shape."""
         return self.choice.shape
 
     @property
-    def min_m(self) -> int:
-        return self.choice.min_m
+    def min_batch(self) -> int:
+        return self.choice.min_batch
 
-    def serves(self, shape: Shape) -> bool:
+    def serves(self, shape: OpSize) -> bool:
         return self.choice.span.overlaps(Span.of(shape))
 
 
 @dataclass(frozen=True)
 class Config:
     path: Path | None
-    leaderboard: str
+    named_board: str  # if the file names one
     gpu: str
     fallback: str
     entries: tuple[Entry, ...]
@@ -56,13 +58,28 @@ class Config:
     ) -> "Config":
         """A config with no file, such as one candidate to try."""
         entries = tuple(map(Entry, choices))
-        return cls(None, _HEADER["leaderboard"], _HEADER["gpu"], fallback, entries, catalog)
+        return cls(None, "", _GPU, fallback, entries, catalog)
+
+    @property
+    def ops(self) -> list[Op]:
+        """Those of its shapes, or else that of its board."""
+        listed = dict.fromkeys(entry.choice.variant.op for entry in self.entries)
+        return list(listed) or [op_of_board(self.named_board) or GEMM]
+
+    @property
+    def leaderboard(self) -> str:
+        return self.named_board or self.ops[0].board
+
+    @property
+    def problem(self) -> OpProblem:
+        """What the file that it builds is judged by."""
+        return OpProblem(self.ops[0], self.target == "library", self.named_board)
 
     def with_only(self, choices: Iterable[Choice], fallback: str = "error") -> "Config":
         """Other kernels for the same project, and so for the same target."""
         return replace(self, entries=tuple(map(Entry, choices)), fallback=fallback)
 
-    def entry_for(self, shape: Shape) -> Entry | None:
+    def entry_for(self, shape: OpSize) -> Entry | None:
         return next((entry for entry in self.entries if entry.serves(shape)), None)
 
 
@@ -77,14 +94,15 @@ def load_config(path: Path | str | None = None) -> Config:
 
 
 def read_fields(text: str, path: Path) -> dict[str, Node]:
-    keys = (*_HEADER, "target", "shapes", "fallback")
+    keys = ("leaderboard", "gpu", "target", "shapes", "fallback")
     return parse_document(text, str(path)).fields("the file", keys, required=["shapes"])
 
 
 def parse_config(text: str, path: Path) -> Config:
     fields = read_fields(text, path)
     leaderboard, gpu = (
-        _word(fields[key], key) if key in fields else default for key, default in _HEADER.items()
+        _word(fields[key], key) if key in fields else default
+        for key, default in (("leaderboard", ""), ("gpu", _GPU))
     )
     fallback = (
         fields["fallback"].option("fallback", FALLBACKS) if "fallback" in fields else "generic"
@@ -98,7 +116,7 @@ def parse_config(text: str, path: Path) -> Config:
         for listing in listings
         for choice in _choices(listing, catalog)
     )
-    target = fields["target"].option("target", (*TARGETS,)) if "target" in fields else Config.target
+    target = fields["target"].option("target", TARGETS) if "target" in fields else Config.target
     return Config(path, leaderboard, gpu, fallback, entries, catalog, target)
 
 
@@ -123,4 +141,4 @@ def _choices(listing: Listing, catalog: Catalog) -> list[Choice]:
     with located(listing.node):
         if name is None and not params:
             return catalog.cover(listing.span)
-        return [catalog.choose(listing.span.shape, name, params, listing.span.min_m)]
+        return [catalog.choose(listing.span.shape, name, params, listing.span.min_batch)]

@@ -1,18 +1,19 @@
-"""The ways in which people write a shape, or a range of M with one N and K."""
+"""The ways in which people write a shape, or a range of batches with one layer."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from mxfp4_bundle.base.document import Node
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.bundle.span import RANGE, Span
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.bundle.span import Span, range_in
+from mxfp4_bundle.ops.op import Op
+from mxfp4_bundle.ops.registry import GEMM, OPS
 
 MAX_SHAPES = 512
 
-_ENTRY_KEYS = ("m", "n", "k", "shape", "variant", "params", "calls")
+_ENTRY_KEYS = ("op", "shape", "variant", "params", "calls")
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ def read_listings(shapes: Node) -> list[Listing]:
         raise items[MAX_SHAPES].error(f"more than the limit of {MAX_SHAPES} shapes")
     listings: list[Listing] = []
     for node in items:
-        fields = node.fields("a shape", _ENTRY_KEYS) if node.kind == "mapping" else {}
-        listing = Listing(_read_shape(node, fields), node, fields)
+        fields = _fields(node) if node.kind == "mapping" else {}
+        listing = Listing(_read_shape(node), node, fields)
         for earlier in listings:
             _refuse_overlap(earlier, listing)
         listings.append(listing)
@@ -53,39 +54,54 @@ def located(node: Node) -> Iterator[None]:
         raise node.error(error) from None
 
 
-def _read_shape(node: Node, fields: dict[str, Node]) -> Span:
-    if "shape" in fields:
-        if fields.keys() & {"m", "n", "k"}:
-            raise node.error("give either `shape` or m, n and k, not both")
-        return _read_shape(fields["shape"], {})
+def _op_of(node: Node) -> Op:
+    pairs = node.pairs("a shape") if node.kind == "mapping" else []
+    named = (value for key, value in pairs if key.scalar.strip().lower() == "op")
+    return next((OPS[each.option("op", OPS)] for each in named if each.kind != "nothing"), GEMM)
+
+
+def _fields(node: Node, required: Collection[str] = ()) -> dict[str, Node]:
+    return node.fields("a shape", (*_op_of(node).size.names(), *_ENTRY_KEYS), required)
+
+
+def _read_shape(node: Node) -> Span:
     if node.kind == "scalar":
         with located(node):
             return Span.parse(node.scalar)
+    op = _op_of(node)
+    names, defaults = op.size.names(), op.size.defaults()
+    if node.kind == "mapping" and (whole := _fields(node).get("shape")):
+        if _fields(node).keys() & names:
+            raise node.error(
+                f"give either `shape` or {', '.join(names[:-1])} and {names[-1]}, not both"
+            )
+        return _read_shape(whole)
     if node.kind == "mapping":
-        fields = node.fields("a shape", _ENTRY_KEYS, required=("m", "n", "k"))
-        m, n, k = fields["m"], fields["n"], fields["k"]
-    elif len(node.children) == 3:
-        m, n, k = node.children
+        fields = _fields(node, [name for name in names if name not in defaults])
+    elif len(node.children) == len(names):
+        fields = dict(zip(names, node.children, strict=True))
     else:
         raise node.error("write a shape as 4x2880x512, [4, 2880, 512] or {m: 4, n: 2880, k: 512}")
-    (min_m, max_m), columns, depth = _read_rows(m), n.integer("n"), k.integer("k")
-    # Each dimension alone first, so that the message names its own line.
-    for place, alone in ((m, (max_m, 64, 64)), (n, (1, columns, 64)), (k, (1, 64, depth))):
-        with located(place):
-            Shape(*alone)
+    low, high = _read_batches(fields[names[0]], names[0])
+    values: dict[str, Any] = {names[0]: high}
+    for name in filter(fields.__contains__, names):
+        if isinstance(defaults.get(name), str):
+            values[name] = fields[name].text(name).lower()
+        elif name not in values:
+            values[name] = fields[name].integer(name)
+        with located(fields[name]):  # each alone first, so that the message names its own line
+            op.size.check(name, values[name])
     with located(node):
-        return Span.checked(Shape(max_m, columns, depth), min_m)
+        return Span.from_values(op, values | {names[0]: f"{low}-{high}"})
 
 
-def _read_rows(node: Node) -> tuple[int, int]:
+def _read_batches(node: Node, name: str) -> tuple[int, int]:
     if node.kind == "list":
         if len(node.children) != 2:
-            raise node.error("write a range of M as 1-16 or [1, 16]")
-        return node.children[0].integer("m"), node.children[1].integer("m")
-    match = RANGE.fullmatch(node.text("m"))
-    if match and re.fullmatch(r"[0-9]{1,12}", match[2]):
-        return int(match[1]), int(match[2])
-    return node.integer("m"), node.integer("m")
+            raise node.error("write a range as 1-16 or [1, 16]")
+        return node.children[0].integer(name), node.children[1].integer(name)
+    low, high = range_in(node.text(name))
+    return (low, high) if isinstance(low, int) else (node.integer(name), node.integer(name))
 
 
 def _refuse_overlap(earlier: Listing, later: Listing) -> None:

@@ -107,8 +107,7 @@ def _record(items: Any, listed: list[Span], choices: Choices) -> None:
 
 
 def _entry(span: Span, like: Mapping[str, Any] = {}, *kept: str) -> CommentedMap:
-    rows, n, k = str(span).split("x")
-    sizes = {"m": int(rows) if rows.isdigit() else rows, "n": int(n), "k": int(k)}
+    sizes = span.shape.written(span.batches)
     values = {name: like[_key(like, name)] for name in kept if _key(like, name) in like}
     return _in_braces(
         sizes | {k: _in_braces(v) if isinstance(v, dict) else v for k, v in values.items()}

@@ -10,10 +10,11 @@ from mxfp4_bundle.base.files import Project
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants.front_matter import read_variant
 from mxfp4_bundle.bundle.variants.templating import Templates
-from mxfp4_bundle.bundle.variants.variant import GENERIC, Choice, Rejection, Value, Variant
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.bundle.variants.variant import Choice, Rejection, Value, Variant
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.registry import OPS
 
-_CUTS = tuple(2**power for power in range(4, 20))  # the values of M after which a range may be cut
+_CUTS = tuple(2**power for power in range(4, 20))  # the batch sizes after which a range may be cut
 _WORTH_A_KERNEL = 1.08  # a piece gets a kernel of its own if its neighbour's is this much slower
 
 
@@ -51,10 +52,10 @@ class Catalog:
 
     def choose(
         self,
-        shape: Shape,
+        shape: OpSize,
         name: str | None = None,
         params: Mapping[str, Value] | None = None,
-        min_m: int | None = None,
+        min_batch: int | None = None,
     ) -> Choice:
         """The named variant, or else the most preferred one that fits, or else `generic`."""
         if name is None:
@@ -62,27 +63,27 @@ class Catalog:
                 raise InputError("params belong to one variant, so name it with `variant:`")
             # One that is never preferred is not worth the search for its parameters.
             rivals = (variant for variant in self.variants.values() if variant.preference)
-            fits = (variant.fit(shape, min_m=min_m) for variant in rivals)
+            fits = (variant.fit(shape, min_batch=min_batch) for variant in rivals)
             choices = [fit for fit in fits if isinstance(fit, Choice) and fit.preference > 0]
             if choices:
                 return max(choices, key=lambda choice: choice.preference)
-        variant = self.variant(GENERIC if name is None else name)
-        fit = variant.fit(shape, params, min_m)
+        variant = self.variant(OPS[shape.op].fallbacks["generic"][0] if name is None else name)
+        fit = variant.fit(shape, params, min_batch)
         if isinstance(fit, Rejection):
-            served = Span(shape, min_m or shape.m)
+            served = Span(shape, min_batch or shape.batch)
             raise InputError(f"{variant.name} does not fit {served}: {fit.reason}")
         return fit
 
     def cover(self, span: Span) -> list[Choice]:
-        """The tool's choices for a range of M, which it cuts wherever another kernel pays."""
-        tops = [*(m for m in _CUTS if span.min_m <= m < span.shape.m), span.shape.m]
+        """The tool's choices for a range of batches, which it cuts wherever another kernel pays."""
+        tops = [*(m for m in _CUTS if span.min_batch <= m < span.shape.batch), span.shape.batch]
         pieces: list[Choice] = []  # from the largest M down
-        for min_m, top in reversed(
-            list(zip([span.min_m, *(m + 1 for m in tops)], tops, strict=False))
+        for min_batch, top in reversed(
+            list(zip([span.min_batch, *(m + 1 for m in tops)], tops, strict=False))
         ):
-            own = self.choose(span.at(top), min_m=min_m)
+            own = self.choose(span.at(top), min_batch=min_batch)
             if pieces and _serves_as_well(last := pieces[-1], own):
-                wider = last.variant.fit(last.shape, last.params, min_m)
+                wider = last.variant.fit(last.shape, last.params, min_batch)
                 if isinstance(wider, Choice):
                     pieces[-1] = wider
                     continue
@@ -93,7 +94,5 @@ class Catalog:
 def _serves_as_well(wider: Choice, own: Choice) -> bool:
     if wider.variant != own.variant:
         return False
-    m = own.shape.m
-    return wider.params == own.params or wider.estimated_us(m) < _WORTH_A_KERNEL * own.estimated_us(
-        m
-    )
+    slower, best = (each.estimated_us(own.shape.batch) for each in (wider, own))
+    return wider.params == own.params or slower < _WORTH_A_KERNEL * best

@@ -6,8 +6,9 @@ from pathlib import Path
 from mxfp4_bundle.base.document import Node, parse_document, parse_literal
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project, read_text
-from mxfp4_bundle.bundle.variants.templating import HELPERS, Expression, Templates
-from mxfp4_bundle.bundle.variants.variant import GENERIC, Condition, Param, Value, Variant
+from mxfp4_bundle.bundle.variants.templating import HELPERS, Expression, Formula, Templates
+from mxfp4_bundle.bundle.variants.variant import Condition, Param, Value, Variant
+from mxfp4_bundle.ops.registry import GEMM, OPS
 
 MAX_VARIANT_BYTES = 65_536
 MAX_PARAMS = 32
@@ -16,8 +17,9 @@ KINDS = ("hip", "triton", "aiter", "flydsl")
 _KEYS = (
     *("summary", "kind", "sources", "row_ranges", "params", "derived", "conditions"),
     *("workspace", "counters", "preference", "estimate", "flags", "epilogue", "based_on"),
+    *("op", "needs"),
 )
-_RESERVED = {"m", "n", "k", "min_m", "dims", "true", "false", "none", *HELPERS}
+_RESERVED = {"dims", "true", "false", "none", *HELPERS}
 _FRONT_MATTER = re.compile(r"\s*\{#---[ \t]*\n(.*?)^[ \t]*---#\}", re.DOTALL | re.MULTILINE)
 
 
@@ -40,13 +42,21 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
             raise base.error(f"{name[:60]!r} must be a variant that is based on no other")
         fields = inherited | fields
 
+    op = OPS[fields["op"].option("op", OPS)] if "op" in fields else GEMM
+
     def expression(key: str) -> Expression | None:
-        return _expression(fields[key], key) if key in fields else None
+        found = _expression(fields[key], key) if key in fields else None
+        if found and found.source in op.formulas:
+            return Formula(found.source, found.where, op.formulas[found.source])
+        return found
+
+    if not isinstance(needs := expression("needs"), Formula | None):
+        raise fields["needs"].error("needs names a packaged kernel's formula; use `workspace`")
 
     def items(key: str) -> tuple[Node, ...]:
         return fields[key].items(key) if key in fields else ()
 
-    taken = set(_RESERVED)
+    taken = {*_RESERVED, *op.size.names(), f"min_{op.size.names()[0]}"}
 
     def named(key: str) -> dict[str, Node]:
         pairs = fields[key].pairs(key) if key in fields else []
@@ -57,23 +67,25 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
         raise fields["params"].error(f"more than the limit of {MAX_PARAMS} parameters")
     row_ranges = "row_ranges" in fields and fields["row_ranges"].boolean("row_ranges")
     has_fp32 = "epilogue" in fields and fields["epilogue"].scalar.lower() == "fp32"
+    has_epilogue = has_fp32 or ("epilogue" in fields and fields["epilogue"].boolean("epilogue"))
     return Variant(
         name=path.stem,
         where=root.where,
+        op=op,
         summary=" ".join(fields["summary"].text("summary").split()),
         kind=fields["kind"].option("kind", KINDS) if "kind" in fields else "hip",
         sources={node.text("a source"): node.where for node in items("sources")},
-        row_ranges=row_ranges or path.stem == GENERIC,
+        row_ranges=row_ranges or path.stem in op.fallbacks["generic"],
         params=params,
         derived={name: _expression(node, name) for name, node in named("derived").items()},
         conditions=tuple(map(_condition, items("conditions"))),
+        needs=needs,
         workspace=expression("workspace"),
         counters=expression("counters"),
         preference=expression("preference"),
         estimate=expression("estimate"),
         flags=tuple(_expression(node, "a flag") for node in items("flags")),
-        has_epilogue=has_fp32 or ("epilogue" in fields and fields["epilogue"].boolean("epilogue")),
-        has_fp32_epilogue=has_fp32,
+        takes=("epilogue",) * has_epilogue + ("fp32",) * has_fp32,
         project=project,
         templates=templates,
     )

@@ -1,6 +1,7 @@
 """Sandboxed Jinja whose errors, and whose output lines, point at the author's file and line."""
 
 import functools
+import inspect
 import math
 import re
 import traceback
@@ -18,15 +19,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from mxfp4_bundle.base.errors import BundleError, InputError
 from mxfp4_bundle.base.files import Project, read_text
 from mxfp4_bundle.base.numbers import ceil_div, round_up
-from mxfp4_bundle.bundle.variants.analytic import tiled_gemm_us
 
-HELPERS: dict[str, Any] = {
-    "ceil_div": ceil_div,
-    "round_up": round_up,
-    "min": min,
-    "max": max,
-    "tiled_gemm_us": tiled_gemm_us,
-}
+HELPERS: dict[str, Any] = {"ceil_div": ceil_div, "round_up": round_up, "min": min, "max": max}
 MAX_RENDERED_CHARACTERS = 16_000_000
 MAX_LOOP_STEPS = 2_000_000  # calls and steps of `range`, in one rendering
 _OPERATORS = "; expressions are written as in Python, with `and`, `or`, `not` and `==`"
@@ -103,6 +97,34 @@ class Expression:
             kind = ArithmeticFault if isinstance(error, ArithmeticError) else InputError
             hint = _OPERATORS if isinstance(error, jinja2.TemplateSyntaxError) else ""
             raise kind(f"{self.where}: cannot evaluate `{self.source}`: {error}{hint}") from None
+
+
+@dataclass(frozen=True)
+class Formula(Expression):
+    """The bare name of one of an op's Python functions, which gets the values that it names."""
+
+    function: Callable[..., Any]
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return set(inspect.signature(self.function).parameters)
+
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
+        with self._explained():
+            return self.function(**{name: values[name] for name in self.names})
+
+    def over(
+        self,
+        values: Mapping[str, Any],
+        names: Sequence[str] = (),
+        points: Iterable[Sequence[Any]] = [()],
+    ) -> list[float]:
+        with self._explained():
+            rest = {name: values[name] for name in self.names.difference(names)}
+            return [
+                self.function(**rest, **dict(zip(names, point, strict=True))) or math.inf
+                for point in points
+            ]
 
 
 class Templates:

@@ -1,21 +1,25 @@
 """A variant, and the search for parameters with which it fits a shape."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import Project
+from mxfp4_bundle.base.numbers import ceil_div
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants.templating import ArithmeticFault, Expression, Line, Templates
-from mxfp4_bundle.problems.mxfp4.shape import MAX_TENSOR_BYTES, Shape
+from mxfp4_bundle.emitted.tensors import MAX_TENSOR_BYTES
+from mxfp4_bundle.ops.op import Needs, Op, OpSize
+from mxfp4_bundle.ops.registry import OPS
 
 Value = int | bool | str
 
-GENERIC = "generic"
 MAX_FIT_ATTEMPTS = 2_000
 MAX_ESTIMATES = 20_000
 MAX_PARAM = 2**31 - 1
@@ -78,15 +82,15 @@ class Rejection:
 
 @dataclass(frozen=True)
 class Choice:
-    """A variant with all its parameters set, serving M from `min_m` up to the shape's."""
+    """A variant with all its parameters set, serving batches from `min_batch` up to the shape's."""
 
     variant: "Variant"
-    shape: Shape
+    shape: OpSize
     params: dict[str, Value] = field(hash=False)
-    min_m: int = 0  # left out, the shape's own M
+    min_batch: int = 0  # left out, the shape's own
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "min_m", self.min_m or self.shape.m)
+        object.__setattr__(self, "min_batch", self.min_batch or self.shape.batch)
 
     def __str__(self) -> str:
         params = ", ".join(f"{name}={spell(value)}" for name, value in self.params.items())
@@ -94,7 +98,7 @@ class Choice:
 
     @property
     def span(self) -> Span:
-        return Span(self.shape, self.min_m)
+        return Span(self.shape, self.min_batch)
 
     @property
     def label(self) -> str:
@@ -103,23 +107,24 @@ class Choice:
     @property
     def values(self) -> dict[str, Any]:
         """All that the variant's expressions and body can name."""
-        values = _shape_values(self.shape, self.min_m) | self.params
+        values = _shape_values(self.shape, self.min_batch) | self.params
         for name, expression in self.variant.derived.items():
             values[name] = expression.evaluate(values)
         return values
 
-    @property
-    def workspace_bytes(self) -> int:
-        return _count(self.variant.workspace, self.values)
+    @functools.cached_property
+    def needs(self) -> Needs:
+        variant, values = self.variant, self.values
+        needs = variant.needs.evaluate(values) if variant.needs else Needs()
+        return needs._replace(
+            workspace=_count(variant.workspace, values) or needs.workspace,
+            counters=_count(variant.counters, values) or needs.counters,
+        )
 
-    @property
-    def counters(self) -> int:
-        return _count(self.variant.counters, self.values)
-
-    def estimated_us(self, m: int) -> float:
+    def estimated_us(self, batch: int) -> float:
         """By the variant's own quick estimate; infinite if it has none."""
         estimate = self.variant.estimate
-        return estimate.over(self.values | {"m": m})[0] if estimate else math.inf
+        return estimate.over(self.values | self.shape.at(batch).values)[0] if estimate else math.inf
 
     @property
     def preference(self) -> float:
@@ -136,6 +141,7 @@ class Choice:
 class Variant:
     name: str
     where: str
+    op: Op
     summary: str
     kind: str
     sources: dict[str, str]  # name under kernels/ to the place that lists it
@@ -143,13 +149,15 @@ class Variant:
     params: dict[str, Param]
     derived: dict[str, Expression]
     conditions: tuple[Condition, ...]
+    needs: Expression | None
     workspace: Expression | None
     counters: Expression | None
     preference: Expression | None
     estimate: Expression | None  # of its time, from the shape and the parameters alone
     flags: tuple[Expression, ...]  # for the HIP compiler
-    has_epilogue: bool  # it takes a library's `out` and bias, and reads no scale past row N
-    has_fp32_epilogue: bool  # and either may be fp32
+    takes: tuple[
+        str, ...
+    ]  # of a library's call: `epilogue` for `out` and a bias, `fp32` for those in fp32
     project: Project
     templates: Templates
 
@@ -170,17 +178,17 @@ class Variant:
         return self.templates.render_lines(f"variants/{self.name}.j2", values, language, block)
 
     def fit(
-        self, shape: Shape, params: Mapping[str, Value] | None = None, min_m: int | None = None
+        self, shape: OpSize, params: Mapping[str, Value] | None = None, min_batch: int | None = None
     ) -> Choice | Rejection:
         """The fitting parameters with the best estimate, or else those nearest to the defaults.
 
         Those that are given are kept.
         """
         fixed = {self.param_name(name): value for name, value in (params or {}).items()}
-        min_m = min_m or shape.m
-        if best := next(self.by_estimate(shape, min_m, fixed), None):
+        min_batch = min_batch or shape.batch
+        if best := next(self.by_estimate(shape, min_batch, fixed), None):
             return best
-        first = self._attempt(shape, min_m, fixed)
+        first = self._attempt(shape, min_batch, fixed)
         if isinstance(first, Choice):
             return first
         free = self._moving_names(fixed)
@@ -191,12 +199,14 @@ class Variant:
             departure = next(nearby, None)
             if departure is None:
                 return first
-            result = self._attempt(shape, min_m, fixed | departure)
+            result = self._attempt(shape, min_batch, fixed | departure)
         return result
 
-    def by_estimate(self, shape: Shape, min_m: int, fixed: Mapping[str, Value]) -> Iterator[Choice]:
+    def by_estimate(
+        self, shape: OpSize, min_batch: int, fixed: Mapping[str, Value]
+    ) -> Iterator[Choice]:
         """The fitting choices of the parameters that the estimate names, the fastest first."""
-        if not self.estimate or self._refuses(shape, min_m, fixed):
+        if not self.estimate or self._refuses(shape, min_batch, fixed):
             return
         named = [param for param in self.params.values() if param.name in self.estimate.names]
         lists = {p.name: (fixed[p.name],) if p.name in fixed else p.search for p in named}
@@ -205,15 +215,15 @@ class Variant:
                 f"{self.estimate.where}: it has more than {MAX_ESTIMATES:,} points to try"
             )
         points = list(itertools.product(*lists.values()))
-        times = self.estimate.over(_shape_values(shape, min_m), list(lists), points)
+        times = self.estimate.over(_shape_values(shape, min_batch), list(lists), points)
         for _, index in sorted((time, i) for i, time in enumerate(times) if time < math.inf):
             point = dict(zip(lists, points[index], strict=True))
-            if isinstance(choice := self._attempt(shape, min_m, {**fixed, **point}), Choice):
+            if isinstance(choice := self._attempt(shape, min_batch, {**fixed, **point}), Choice):
                 yield choice
 
-    def _refuses(self, shape: Shape, min_m: int, fixed: Mapping[str, Value]) -> bool:
+    def _refuses(self, shape: OpSize, min_batch: int, fixed: Mapping[str, Value]) -> bool:
         """Whether it cannot fit, whatever the free parameters are."""
-        first = self._attempt(shape, min_m, fixed)
+        first = self._attempt(shape, min_batch, fixed)
         causes = first.causes if isinstance(first, Rejection) else None
         return causes is not None and not causes & self._moving_names(fixed)
 
@@ -247,17 +257,21 @@ class Variant:
                 for values in itertools.product(*(options[name] for name in names)):
                     yield dict(zip(names, values, strict=True))
 
-    def _attempt(self, shape: Shape, min_m: int, given: Mapping[str, Value]) -> Choice | Rejection:
+    def _attempt(
+        self, shape: OpSize, min_batch: int, given: Mapping[str, Value]
+    ) -> Choice | Rejection:
         params: dict[str, Value] = {}
-        if min_m != shape.m and not self.row_ranges:
-            return Rejection(dict(given), "it serves one M, not a range", set())
+        if shape.op != self.op.name:
+            return Rejection(dict(given), f"it is a variant of {self.op.name}", set())
+        if min_batch != shape.batch and not self.row_ranges:
+            return Rejection(dict(given), "it serves one batch size, not a range", set())
         try:
             for name, param in self.params.items():
-                default = _default(param, _shape_values(shape, min_m) | params)
+                default = _default(param, _shape_values(shape, min_batch) | params)
                 params[name] = given.get(name, default)
                 if objection := param.objection(params[name], default):
                     return Rejection(params, objection, {name})
-            choice = Choice(self, shape, params, min_m)
+            choice = Choice(self, shape, params, min_batch)
             return self._rejection(choice) or choice
         except ArithmeticFault as fault:
             return Rejection(params, str(fault))
@@ -268,20 +282,32 @@ class Variant:
             if not condition.require.evaluate(values):
                 reason = condition.reason.interpolate(values)
                 return Rejection(choice.params, reason, condition.require.names)
-        for what, expression, unit in (
-            ("workspace", self.workspace, 1),
-            ("counters", self.counters, COUNTER_BYTES),
-        ):
-            if expression and (size := _count(expression, values) * unit) > MAX_TENSOR_BYTES:
-                reason = f"its {what} would take {size:,} bytes, past 32-bit offsets"
-                return Rejection(choice.params, reason, expression.names)
+        if excess := _excess(choice.needs):
+            sources = filter(None, (self.needs, self.workspace, self.counters))
+            return Rejection(
+                choice.params, excess, {name for each in sources for name in each.names}
+            )
         return None
 
 
-def _shape_values(shape: Shape, min_m: int) -> dict[str, Any]:
-    flag = "" if min_m == shape.m else ", /*RuntimeRows=*/true"
-    dims = f"mxfp4::Dims</*M=*/{shape.m}, /*N=*/{shape.n}, /*K=*/{shape.k}{flag}>"
-    return {"m": shape.m, "n": shape.n, "k": shape.k, "min_m": min_m, "dims": dims}
+def _excess(needs: Needs) -> str | None:
+    if needs.lds > hardware.LDS_BYTES:
+        return f"it needs {needs.lds} bytes of LDS, and a CU has {hardware.LDS_BYTES}"
+    if needs.registers > min(256, 512 // ceil_div(needs.waves, hardware.SIMDS_PER_CU)):
+        return f"about {needs.registers} registers a lane would spill"
+    for what, size in (
+        ("workspace", needs.workspace),
+        ("counters", COUNTER_BYTES * needs.counters),
+    ):
+        if size > MAX_TENSOR_BYTES:
+            return f"its {what} would take {size:,} bytes, past 32-bit offsets"
+    return None
+
+
+def _shape_values(shape: OpSize, min_batch: int) -> dict[str, Any]:
+    op = OPS[shape.op]
+    own = {f"min_{shape.names()[0]}": min_batch, "dims": op.dims(shape, min_batch != shape.batch)}
+    return {**op.formulas, **shape.values, **own}
 
 
 def _default(param: Param, values: Mapping[str, Any]) -> Value:

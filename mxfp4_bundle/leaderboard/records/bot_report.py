@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from mxfp4_bundle.leaderboard.records.log import NUMBER, Log, microseconds
 from mxfp4_bundle.leaderboard.records.measurement import MAX_US, Measurement, device_name
-from mxfp4_bundle.problems.mxfp4.shape import BOARD, TEST_SEEDS
-from mxfp4_bundle.problems.problem import Size
+from mxfp4_bundle.ops.registry import op_of_board
+from mxfp4_bundle.problems.size import Size
 
 # Emoji, the plus-minus sign and the mu may be lost or garbled, so a time is known by its place.
 _MARKS = r"[^A-Za-z0-9]{0,20}"
@@ -32,7 +32,7 @@ def read(lines: list[str], device: str, log: Log) -> None:
         reader.read(line)
     reader.end_report()
     # The output may be cut short, so where the tests are known, each must be there.
-    tests = TEST_SEEDS.keys() if log.board == BOARD else set()
+    tests = set(op.test_seeds if (op := op_of_board(log.board)) else ())
     if reader.passed_tests and reader.passed_tests >= tests and not log.failures:
         log.passed.add("test")
 

@@ -6,19 +6,17 @@ from dataclasses import dataclass, field, replace
 from mxfp4_bundle.base.document import parse_literal
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.leaderboard.records.measurement import MAX_US, Measurement
-from mxfp4_bundle.problems.mxfp4.shape import BOARD, Shape
-from mxfp4_bundle.problems.problem import Params, Size
+from mxfp4_bundle.ops.registry import GEMM, OPS, op_of_board
+from mxfp4_bundle.problems.size import Size
 
 NUMBER = r"\d{1,20}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?"
-_PAIR = r"\b[A-Za-z_]{1,20} ?: ?-?\d{1,40}"
-_SPEC = re.compile(rf"{_PAIR}(?: ?; ?{_PAIR}){{2,8}}")
-_ANY_PAIR = r"[A-Za-z_]\w{0,40} ?: ?[-+\w.]{1,40}"
-_ANY_SPEC = re.compile(rf"\b{_ANY_PAIR}(?: ?; ?{_ANY_PAIR}){{1,24}}")
+_PAIR = r"[A-Za-z_]\w{0,40} ?: ?[-+\w.]{1,40}"
+_SPEC = re.compile(rf"\b{_PAIR}(?: ?; ?{_PAIR}){{1,24}}")
 
 
 @dataclass
 class Log:
-    board: str = BOARD
+    board: str = GEMM.board
     measurements: list[Measurement] = field(default_factory=list)
     passed: set[str] = field(default_factory=set)  # of "test", "benchmark" and "leaderboard"
     failures: list[str] = field(default_factory=list)  # of the submission
@@ -37,25 +35,24 @@ class Log:
             self.notes.append(f"{measurement.mean_us:g} µs is no possible time")
 
     def names_a_case(self, line: str) -> bool:
-        if self.board != BOARD:
-            return bool(_ANY_SPEC.search(line))
-        return bool(re.search(r"\b[mnk] ?: ?\d", line, re.IGNORECASE))
+        """Even one that is cut off or garbled."""
+        return bool(_SPEC.search(line) or re.search(r"\b[mnk] ?: ?\d", line, re.IGNORECASE))
 
     def shape_in(self, line: str) -> Size | None:
         """The shape of a spec such as `k: 512; m: 4; n: 2880; seed: 4565`, in any order."""
-        if self.board != BOARD:
-            spec = _ANY_SPEC.search(line)
-            pairs = re.findall(r"(\w+) ?: ?([^; ]+)", spec[0]) if spec else []
-            return spec and Params(tuple((k, parse_literal(v)) for k, v in pairs if k != "seed"))
         spec = _SPEC.search(line)
-        values = dict(re.findall(r"(\w+) ?: ?(-?\d+)", spec[0].lower())) if spec else {}
-        if not values.keys() >= set("mnk"):
-            return None
+        pairs = re.findall(r"(\w+) ?: ?([^; ]+)", spec[0]) if spec else []
+        values = {key: parse_literal(value) for key, value in pairs if key != "seed"}
+        if not op_of_board(self.board):
+            return spec and Size(values)
         try:
-            return Shape(*(int(values[name]) for name in "mnk"))
+            for op in OPS.values():  # a log that names no board may be of any
+                if size := op.size_of_spec({key.lower(): value for key, value in values.items()}):
+                    self.board = op.board
+                    return size
         except InputError as error:
             self.notes.append(f"a case is passed over: {error}")
-            return None
+        return None
 
 
 def microseconds(number: str | float, unit: str) -> float:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Protocol
 
-from mxfp4_bundle.problems.mxfp4.shape import BOARD, Shape
-from mxfp4_bundle.problems.problem import Params, Size
+from mxfp4_bundle.ops.op import OpSize
+from mxfp4_bundle.ops.registry import GEMM, op_of_board
+from mxfp4_bundle.problems.size import Size
 
 LEADERBOARD_DEVICE = "MI355X"
 MAX_US = 1e12
@@ -45,11 +46,12 @@ class Measurement:
     kernel: Kernel | None = None
     file_hash: str | None = None
     added: str | None = None  # set by the store
-    board: str = BOARD
+    board: str = GEMM.board
 
     @property
-    def is_ours(self) -> bool:
-        return self.board == BOARD and not isinstance(self.shape, Params)
+    def is_of_gemm(self) -> bool:
+        """Such a record has M, N and K in place of a board and its `params`."""
+        return self.board == GEMM.board and isinstance(self.shape, GEMM.size | None)
 
     @property
     def is_gfx950(self) -> bool:
@@ -71,13 +73,13 @@ class Measurement:
     def to_json(self) -> dict[str, Any]:
         record = asdict(self)
         del record["shape"], record["board"]
-        if self.is_ours:
+        if self.is_of_gemm:
             return (self.shape.to_json() if self.shape else dict.fromkeys("mnk")) | record
         size = self.shape.to_json() if self.shape else {"params": None}
         return {"board": self.board} | size | record
 
     @classmethod
-    def from_json(cls, record: dict[str, Any], is_ours: bool = True) -> "Measurement":
+    def from_json(cls, record: dict[str, Any], is_of_gemm: bool = True) -> "Measurement":
         """Raises ValueError for a field that is missing or of the wrong kind."""
         for name, kinds in _KINDS.items():
             value = record.get(name)
@@ -87,16 +89,16 @@ class Measurement:
         if len(size) not in (0, 3) or not record["mean_us"]:
             raise ValueError("no shape or no time")
         values: dict[str, Any] = {each.name: record.get(each.name) for each in fields(cls)}
-        values["shape"], values["board"] = Shape(*size) if size else None, BOARD
+        values["shape"], values["board"] = GEMM.size(*size) if size else None, GEMM.board
         match record:
-            case {"board": str(board), "params": dict() | None as params} if not is_ours:
+            case {"board": str(board), "params": dict() | None as params} if not is_of_gemm:
                 if any(
                     type(value) not in (int, float, bool, str) for value in (params or {}).values()
                 ):
                     raise ValueError("bad params")
-                values["shape"] = None if params is None else Params(tuple(params.items()))
+                values["shape"] = None if params is None else _size_of(params, board)
                 values["board"] = board
-            case _ if not is_ours:
+            case _ if not is_of_gemm:
                 raise ValueError("no board")
         match values["kernel"]:
             case {"variant": str(variant), "params": dict(params), "id": str(identifier)}:
@@ -104,6 +106,12 @@ class Measurement:
             case other if other is not None:
                 raise ValueError("bad kernel")
         return cls(**values)
+
+
+def _size_of(params: dict[str, Any], board: str) -> Size:
+    if (op := op_of_board(board)) and params.get("op") == op.name:
+        return op.size.of({key: value for key, value in params.items() if key != "op"})
+    return Size(params)
 
 
 _KINDS: dict[str, tuple[type, ...]] = {
@@ -122,7 +130,7 @@ def device_name(name: str) -> str:
 
 
 def attribute(
-    measurements: Iterable[Measurement], text: str, kernels: Mapping[Shape, Identity]
+    measurements: Iterable[Measurement], text: str, kernels: Mapping[OpSize, Identity]
 ) -> list[Measurement]:
     """Tie measurements to the text of the file that ran, and to the kernels that it declares."""
     file_hash = hashlib.sha256(text.encode()).hexdigest()[:12]

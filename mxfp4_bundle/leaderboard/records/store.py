@@ -46,7 +46,7 @@ def add(path: Path, measurements: Iterable[Measurement], warn: Warn = lambda mes
             index, merged = next(iter(merges.items()), (len(lines), new))
             if not merges:
                 lines.append(
-                    json.dumps({"format": OUR_FORMAT if new.is_ours else OTHER_BOARDS_FORMAT})
+                    json.dumps({"format": OUR_FORMAT if new.is_of_gemm else OTHER_BOARDS_FORMAT})
                 )
                 by_mean[new.mean_us].append(index)
             lines[index] = json.dumps(json.loads(lines[index]) | merged.to_json())
@@ -80,5 +80,5 @@ def _parse(line: str) -> Measurement:
             case {"format": int(version)} if version > OTHER_BOARDS_FORMAT:
                 raise InputError(f"format {version} needs a newer mxfp4-bundle")
             case {"format": int(version)} as record if version >= OUR_FORMAT:
-                return Measurement.from_json(record, is_ours=version == OUR_FORMAT)
+                return Measurement.from_json(record, is_of_gemm=version == OUR_FORMAT)
     raise InputError("damaged")

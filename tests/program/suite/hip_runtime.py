@@ -14,7 +14,8 @@ UNSUPPORTED, INVALIDATED, UNJOINED, IMPLICIT, CAPTURED_EVENT = 900, 901, 904, 90
 
 
 def new(function, *arguments):
-    assert function(byref(handle := c_void_p()), *arguments) == 0
+    handle = c_void_p()
+    assert function(byref(handle), *arguments) == 0
     return handle
 
 

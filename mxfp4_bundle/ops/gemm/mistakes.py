@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from mxfp4_bundle import mxfp4
-from mxfp4_bundle.mxfp4 import BLOCK, Operands, dequantize
+from mxfp4_bundle.mxfp4 import BLOCK, dequantize
+from mxfp4_bundle.ops.gemm.operands import Operands, is_wrong
 from mxfp4_bundle.problems.elements import spell_spans
 
 Guess = tuple[str, Tensor]
@@ -28,7 +29,7 @@ def cause_of(
     )
     for text, guess in _guesses(output, expected, wrong, operands):
         known = wrong & guess.isfinite()  # what padding reaches could be anything
-        missed = mxfp4.is_wrong(output, guess.nan_to_num(0, 0, 0), is_relative)
+        missed = is_wrong(output, guess.nan_to_num(0, 0, 0), is_relative)
         if known.sum() >= _ENOUGH and not (missed & known).any():
             is_everywhere = not (missed & guess.isfinite()).any()
             return text if is_everywhere else f"for those elements alone, {text}"

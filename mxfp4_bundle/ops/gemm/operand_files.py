@@ -8,10 +8,11 @@ import torch
 
 from mxfp4_bundle import mxfp4
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.ops.gemm.operands import Operands
+from mxfp4_bundle.ops.gemm.shape import Shape
 
 
-def read_operands(path: Path, device: str = "cpu") -> mxfp4.Operands:
+def read_operands(path: Path, device: str = "cpu") -> Operands:
     """From an .npz, .pt or .safetensors file with `a` [M, K] and `b` [N, K], in either case."""
     try:
         stored = {str(name).lower(): value for name, value in _load(path).items()}
@@ -28,7 +29,7 @@ def read_operands(path: Path, device: str = "cpu") -> mxfp4.Operands:
         Shape(len(a), *b.shape)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return mxfp4.Operands(a, b, *mxfp4.quantize(b))
+    return Operands(a, b, *mxfp4.quantize(b))
 
 
 def _load(path: Path) -> Any:

@@ -9,6 +9,8 @@ import math
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.numbers import ceil_div, round_up
 
+__all__ = ["pipelined_us", "tiled_gemm_us"]
+
 _LATENCY = 370  # of a load that misses L2, as far as it shows
 _L2_LATENCY = 260
 _START = 3100  # of each round of workgroups
@@ -27,6 +29,31 @@ _QUANTIZER = 7200  # its launch and latency
 _QUANTIZER_BYTES = 3200
 _SHARPNESS = 2.5
 _CHUNK = 256
+
+
+def pipelined_us(
+    m: int,
+    n: int,
+    k: int,
+    rows: int,
+    wave_columns: int,
+    waves_n: int,
+    waves_k: int,
+    split_k: int,
+    depth: int,
+    fused: bool,
+) -> float | None:
+    """None for what cannot fit or cannot win, since `build` works this out for every point."""
+    is_sensible = (
+        (rows <= 64 if fused else m > 16 and rows >= 32)
+        and (split_k == 1 or m <= 1024)
+        and waves_n * waves_k <= 8
+        and (rows <= 16 or rows // 4 < m)
+        and (rows >= 16 or rows > m // 2)
+    )
+    if not is_sensible:
+        return None
+    return tiled_gemm_us(m, n, k, rows, wave_columns, waves_n, waves_k, split_k, depth, fused)
 
 
 def tiled_gemm_us(

@@ -7,13 +7,15 @@ import importlib
 import torch
 
 from mxfp4_bundle import mxfp4
-from mxfp4_bundle.problems.mxfp4.shape import LEADERBOARD_SEEDS, Shape
+from mxfp4_bundle.ops.gemm.op import Gemm
+from mxfp4_bundle.ops.gemm.operands import Operands, is_wrong
+from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.problems.problem import Entry, Site
 
 AITER, PLAIN = "aiter's gemm_a4w4", "plain torch"
 
 
-def expected_from(operands: mxfp4.Operands, site: Site) -> tuple[torch.Tensor, str]:
+def expected_from(operands: Operands, site: Site) -> tuple[torch.Tensor, str]:
     """The right result, and who computed it."""
     plain = operands.expected()
     if aiter := aiter_on(site):
@@ -21,7 +23,7 @@ def expected_from(operands: mxfp4.Operands, site: Site) -> tuple[torch.Tensor, s
             copies = (t.view(torch.uint8).clone().view(t.dtype) for t in operands.arguments)
             theirs = aiter(tuple(copies))
             # aiter judges the leaderboard's shapes, but gets some ragged ones wrong.
-            if operands.shape in LEADERBOARD_SEEDS or not mxfp4.is_wrong(theirs, plain).any():
+            if operands.shape in Gemm().seeds or not is_wrong(theirs, plain).any():
                 return theirs, AITER
     return plain, PLAIN
 
@@ -34,7 +36,7 @@ def aiter_on(site: Site) -> Entry | None:
     try:
         with site.referencing():
             entry = importlib.import_module("reference").ref_kernel
-            entry(mxfp4.Operands.generate(Shape(32, 4096, 512), 0, site.torch_device).arguments)
+            entry(Operands.generate(Shape(32, 4096, 512), 0, site.torch_device).arguments)
     except (Exception, SystemExit):
         return None
     return entry

@@ -7,10 +7,11 @@ from aiter.ops.triton.quant import dynamic_mxfp4_quant
 from aiter.utility.fp4_utils import e8m0_shuffle
 from utils import make_match_reference
 
-from mxfp4_bundle import mxfp4 as arithmetic
-from mxfp4_bundle.problems.mxfp4.shape import Shape
+from mxfp4_bundle.mxfp4 import BLOCK
+from mxfp4_bundle.ops.gemm.operands import ATOL, RTOL, Operands
+from mxfp4_bundle.ops.gemm.shape import Shape
 
-SCALE_GROUP_SIZE = arithmetic.BLOCK
+SCALE_GROUP_SIZE = BLOCK
 
 
 def _quant_mxfp4(x: torch.Tensor, shuffle: bool = True) -> tuple[torch.Tensor, torch.Tensor]:
@@ -20,7 +21,7 @@ def _quant_mxfp4(x: torch.Tensor, shuffle: bool = True) -> tuple[torch.Tensor, t
 
 
 def generate_input(m: int, n: int, k: int, seed: int) -> tuple[torch.Tensor, ...]:
-    return arithmetic.Operands.generate(Shape(m, n, k), seed, "cuda").arguments
+    return Operands.generate(Shape(m, n, k), seed, "cuda").arguments
 
 
 def ref_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
@@ -28,4 +29,4 @@ def ref_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
     return aiter.gemm_a4w4(a, data[3], a_scales, data[4], dtype=dtypes.bf16, bpreshuffle=True)
 
 
-check_implementation = make_match_reference(ref_kernel, rtol=arithmetic.RTOL, atol=arithmetic.ATOL)
+check_implementation = make_match_reference(ref_kernel, rtol=RTOL, atol=ATOL)

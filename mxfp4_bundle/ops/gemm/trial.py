@@ -9,10 +9,13 @@ import numpy as np
 import torch
 
 from mxfp4_bundle import mxfp4
+from mxfp4_bundle.ops.gemm import references, values
+from mxfp4_bundle.ops.gemm.mistakes import cause_of
+from mxfp4_bundle.ops.gemm.op import Gemm
+from mxfp4_bundle.ops.gemm.operands import Operands, is_wrong
+from mxfp4_bundle.ops.gemm.shape import Shape
+from mxfp4_bundle.ops.gemm.signature import gemm_tensors
 from mxfp4_bundle.problems.elements import describe_elements, describe_examples, describe_pattern
-from mxfp4_bundle.problems.mxfp4 import references, values
-from mxfp4_bundle.problems.mxfp4.mistakes import cause_of
-from mxfp4_bundle.problems.mxfp4.shape import Shape
 from mxfp4_bundle.problems.problem import Site
 from mxfp4_bundle.problems.trial import Mismatch, Role, Trial, Unusual, as_array
 
@@ -21,7 +24,7 @@ _UNUSUAL_STEP = 5  # one that no other trial takes
 
 @dataclass
 class GemmTrial(Trial):
-    operands: mxfp4.Operands
+    operands: Operands
     seed: int
     site: Site
     is_relative: bool = False  # the absolute tolerance follows the size of each row
@@ -33,7 +36,7 @@ class GemmTrial(Trial):
         return self.operands.arguments
 
     def roles(self, inputs: Any) -> list[Role]:
-        *matrices, scales = (Role(name, True, name != "A") for name in mxfp4.ARGUMENT_NAMES)
+        *matrices, scales = (Role(name, True, name != "A") for name in Gemm.arguments)
         padding = mxfp4.shuffle_scales(torch.zeros_like(self.operands.b_scales), padding=0xFF)
         return [*matrices, replace(scales, padding=padding)]
 
@@ -51,7 +54,7 @@ class GemmTrial(Trial):
         if form := _wrong_form(output, expected):
             return Mismatch(form, expected.numel(), is_of_form=True)
         output = output.detach().to(expected.device)
-        wrong = mxfp4.is_wrong(output, expected, self.is_relative)
+        wrong = is_wrong(output, expected, self.is_relative)
         if not (shown := wrong if skip is None else wrong & ~skip).any():
             return None
         elements, examples = describe_elements(shown), describe_examples(shown, output, expected)
@@ -64,7 +67,7 @@ class GemmTrial(Trial):
         if _wrong_form(output, self.expected):
             return None
         output = output.detach().to(self.expected.device)
-        wrong = mxfp4.is_wrong(output, self.expected, self.is_relative)
+        wrong = is_wrong(output, self.expected, self.is_relative)
         if cause := cause_of(output, self.expected, wrong, self.operands, self.is_relative):
             return f"This mistake reproduces them: {cause}"
         return describe_pattern(wrong) or "None of the usual mistakes reproduces them"
@@ -119,11 +122,11 @@ class BlankTrial(Trial):
             rows.repeat(-(-m // len(rows)), 1)[:m].clone(),
             blank(n, k, dtype=torch.bfloat16),
             *(blank(n, k // 2, dtype=torch.float4_e2m1fn_x2) for _ in range(2)),
-            blank(self.shape.scale_shape, dtype=torch.float8_e8m0fnu),
+            blank(gemm_tensors(m, n, k)[2].size, dtype=torch.float8_e8m0fnu),
         )
 
     def roles(self, inputs: Any) -> list[Role]:
-        return [Role(name) for name in mxfp4.ARGUMENT_NAMES]
+        return [Role(name) for name in Gemm.arguments]
 
     def compare(self, output: Any, skip: torch.Tensor | None = None) -> Mismatch | None:
         raise TypeError("a blank trial has no right result")

@@ -1,0 +1,1 @@
+"""The operations that the project has kernels for. Only registry.py imports one by name."""

@@ -1,0 +1,1 @@
+"""The MXFP4 GEMM: quantize A, and multiply it by preshuffled B."""

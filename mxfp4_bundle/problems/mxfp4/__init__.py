@@ -1,1 +1,0 @@
-"""The MXFP4 GEMM of GPU MODE's amd-mxfp4-mm leaderboard."""
