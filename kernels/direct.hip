@@ -57,7 +57,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
   });
 
   // Epilogue: add up the parts of K, and store.
-  finish<T, SingleLaunch>(sums, place, problem, {problem, place});
+  finish<T, SingleLaunch>(sum_waves<T>(sums, place), place, problem, {problem, place});
 }
 
 template <class T, int Depth, bool SingleLaunch = false, class Call>

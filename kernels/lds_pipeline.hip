@@ -108,7 +108,7 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
     if (kAlternates) __builtin_amdgcn_s_setprio(0), __builtin_amdgcn_s_barrier();
   });
   if (kAlternates && !starts_late) __builtin_amdgcn_s_barrier();
-  finish<T, SingleLaunch>(sums, place, problem, {problem, place});
+  finish<T, SingleLaunch>(sum_waves<T>(sums, place), place, problem, {problem, place});
 }
 
 template <class T, int Buffers, bool BThroughLds, bool SingleLaunch, class Call>

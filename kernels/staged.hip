@@ -177,7 +177,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
   });
 
   // Epilogue: add up the waves' parts of K, and store.
-  finish<T>(sums, place, problem, output);
+  finish<T>(sum_waves<T>(sums, place), place, problem, output);
 }
 
 template <class T, int Lanes, int Rounds, int Depth, bool Stagger = false, class Call>

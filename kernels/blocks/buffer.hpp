@@ -45,6 +45,16 @@ struct Buffer {
     return __builtin_bit_cast(T, bits);
   }
 
+  // Lane l's 16 bytes land at `to[l]`, which must be the same in every lane. It is assembly because
+  // the compiler would wait for all such loads before any read of LDS. So the wait is the caller's.
+  MXFP4_WRAPPER void load_to_lds(Words4* to, u32 offset, u32 wave_offset) const {
+    asm volatile(
+        "s_nop 3\n s_mov_b32 m0, %0\n s_nop 0\n buffer_load_dwordx4 %1, %2, %3 offen lds" ::"s"(
+            (InLds<Words4>*)to),
+        "v"(offset), "s"(resource), "s"(wave_offset)
+        : "memory");
+  }
+
   template <Scope S = kCached, class T>
   MXFP4_WRAPPER void store(u32 offset, T value) const {
     static_assert(16 % sizeof(T) == 0, "a store takes 1, 2, 4, 8 or 16 bytes");

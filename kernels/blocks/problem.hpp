@@ -11,19 +11,17 @@ namespace mxfp4 {
 
 // A submission launches on queue 0, where the leaderboard's timer runs. Only the library target
 // defines MXFP4_QUEUE, to launch on the caller's queue.
-#ifndef MXFP4_QUEUE
-using Queue = decltype(nullptr);
-#else
+#ifdef MXFP4_QUEUE
 using Queue = MXFP4_QUEUE;
+constexpr bool kIsLibrary = true;
+#else
+using Queue = decltype(nullptr);
+constexpr bool kIsLibrary = false;
 #endif
 
 // In a library, an infinity or a NaN in a row of A makes that row of C NaN. The leaderboard has
 // neither, so a submission saves the few instructions.
-#ifdef MXFP4_QUEUE
-constexpr bool kKeepsNonFinite = true;
-#else
-constexpr bool kKeepsNonFinite = false;
-#endif
+constexpr bool kKeepsNonFinite = kIsLibrary;
 
 // With RuntimeRows, M is an upper bound and Problem::m holds the number of rows.
 template <int M_, int N_, int K_, bool RuntimeRows = false>
@@ -50,6 +48,10 @@ struct Problem {
   // Only a variant that says `epilogue: fp32` gets these.
   const float* float_bias;  // in place of `bias`; or null
   bool is_float;            // C is fp32
+  // Only a variant that says `any_a: true` gets these. They are zero for contiguous bf16.
+  bool a_is_half;          // A is fp16
+  const uint8_t* a_scale;  // if not null, A is FP4 pairs with these scales, which are not shuffled
+  uint32_t a_row_bytes, a_scale_row_bytes, a_scale_block_bytes;  // strides
 #endif
 };
 

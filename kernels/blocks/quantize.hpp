@@ -1,4 +1,4 @@
-// bf16 to MXFP4, bit for bit as the task's reference for magnitudes below 2^121.
+// bf16 or fp16 to MXFP4, bit for bit as the task's reference for magnitudes below 2^121.
 #pragma once
 
 #include "blocks/buffer.hpp"
@@ -65,13 +65,23 @@ MXFP4_BLOCK u32 largest_magnitude(const RawBlock<Lanes>& raw) {
   return largest;
 }
 
-template <int Lanes>
-MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw) {
+// How quantizers differ. The defaults are the GEMM task's.
+struct Rounding {
+  u32 step_up =
+      0x20;          // added to the largest bf16: the scale steps up at 1.75, or with 0x3f past 1.5
+  u32 tie_bits = 0;  // set in each pair: with 0x10001 no value is a tie, so ties go away from zero
+};
+
+template <class Float = __bf16, int Lanes>
+MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw, Rounding rounding = {}) {
   constexpr int kPieces = RawBlock<Lanes>::kPieces;
-  // Adding 0x20 steps the exponent up at 1.75; taking 0x100 divides by 4, FP4's top power of two.
+  constexpr bool kIsHalf = std::is_same_v<Float, _Float16>;
   Quantized<Lanes> result;
-  const u32 largest = largest_magnitude(raw);
-  result.scale = __builtin_elementwise_sub_sat(largest, 0x100u - 0x20u) >> 7;
+  u32 largest = largest_magnitude(raw);
+  if constexpr (kIsHalf)
+    largest = __builtin_bit_cast(u32, float(__builtin_bit_cast(Float, uint16_t(largest)))) >> 16;
+  // Taking 0x100 divides by 4, FP4's top power of two.
+  result.scale = __builtin_elementwise_sub_sat(largest, 0x100u - rounding.step_up) >> 7;
   if (kKeepsNonFinite && largest > 0x7c00) result.scale = 0xff;  // a NaN, for the whole row of C
   const float divisor = __builtin_bit_cast(float, result.scale << 23);
 
@@ -84,9 +94,13 @@ MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw) {
   // after byte 0, which therefore comes last.
   unroll<4 * kPieces>([&](auto i) {
     constexpr int kWord = i % kPieces, kByte = (i / kPieces + 1) % 4;
-    const u32 pair = raw.pieces[kWord][kByte];
-    result.values[kWord] = __builtin_amdgcn_cvt_scalef32_pk_fp4_bf16(
-        result.values[kWord], __builtin_bit_cast(Vector<__bf16, 2>, pair), divisor, kByte);
+    const auto pair =
+        __builtin_bit_cast(Vector<Float, 2>, raw.pieces[kWord][kByte] | rounding.tie_bits);
+    const u32 word = result.values[kWord];
+    if constexpr (kIsHalf)
+      result.values[kWord] = __builtin_amdgcn_cvt_scalef32_pk_fp4_f16(word, pair, divisor, kByte);
+    else
+      result.values[kWord] = __builtin_amdgcn_cvt_scalef32_pk_fp4_bf16(word, pair, divisor, kByte);
   });
   return result;
 }

@@ -69,9 +69,8 @@ MXFP4_BLOCK bool arrives_last(u32* counter) {
 }
 
 template <class T, bool SingleLaunch = false, Scope Cache = kCached>
-MXFP4_BLOCK void finish(const typename T::Sums& sums, const typename T::Place& place,
+MXFP4_BLOCK void finish(const Share<T>& share, const typename T::Place& place,
                         const Problem& problem, const Output<T>& output) {
-  const Share<T> share = sum_waves<T>(sums, place);
   if constexpr (T::kSplitK == 1) {
     output.template store<Cache>(share);
   } else if constexpr (!SingleLaunch) {

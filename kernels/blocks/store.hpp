@@ -93,13 +93,18 @@ struct Share {
   }
 };
 
+// The LDS through which they add up.
 template <class T>
-MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& sums, const typename T::Place& place) {
+using WaveSums =
+    std::conditional_t<(T::kWavesK > 1), Floats4[T::kWavesN][T::kQuads][T::kWavesK][kLanes], char>;
+
+template <class T>
+MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& sums, const typename T::Place& place,
+                               WaveSums<T>& parts) {
   Share<T> share;
   if constexpr (T::kWavesK == 1) {
     unroll<T::kQuads>([&](auto quad) { share.quads[quad] = quad_of<T>(sums, quad); });
   } else {
-    __shared__ Floats4 parts[T::kWavesN][T::kQuads][T::kWavesK][kLanes];
     auto& ours = parts[place.wave_n];
     unroll<T::kQuads>(
         [&](auto quad) { ours[quad][place.wave_k][lane_id()] = quad_of<T>(sums, quad); });
@@ -112,6 +117,22 @@ MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& sums, const typename T::P
   }
   return share;
 }
+
+template <class T>
+MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& sums, const typename T::Place& place) {
+  __shared__ WaveSums<T> parts;
+  return sum_waves<T>(sums, place, parts);
+}
+
+// A lane has four columns of each of two 16x16 results side by side. Swapping with the lanes 16
+// away leaves it eight in a row, from `wide_column()` on, which is one store in place of two.
+MXFP4_BLOCK Words4 to_wide_bf16(Floats4 left, Floats4 right) {
+  const Words2 a = to_bf16(left), b = to_bf16(right);
+  const auto low = __builtin_amdgcn_permlane16_swap(a[0], b[0], false, false);
+  const auto high = __builtin_amdgcn_permlane16_swap(a[1], b[1], false, false);
+  return {low[0], high[0], low[1], high[1]};
+}
+MXFP4_BLOCK u32 wide_column() { return lane_id() / 16 % 2 * 16 + lane_id() / 32 * 8; }
 
 // C, and where in it a wave's share goes.
 template <class T>
@@ -142,6 +163,16 @@ class Output {
         epilogue.store<Cache>(offsets_[i], quad_column<T>(place_, quad), share.quads[i]);
       });
     }
+  }
+
+  // For a plain epilogue, in waves that each take all of K.
+  template <Scope Cache>
+  MXFP4_BLOCK void store_wide(const typename T::Sums& sums) const {
+    unroll<T::kMfmasM * T::kMfmasN / 2>([&](auto i) {
+      constexpr u32 m = 2 * i / T::kMfmasN, n = 2 * i % T::kMfmasN;
+      const u32 quad = offsets_[2 * i] - 2 * T::Op::quad_column(0);
+      c.store<Cache>(quad + 2 * wide_column(), to_wide_bf16(sums[m][n], sums[m][n + 1]));
+    });
   }
 
   const Buffer c;

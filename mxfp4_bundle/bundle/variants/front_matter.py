@@ -17,7 +17,7 @@ KINDS = ("hip", "triton", "aiter", "flydsl")
 _KEYS = (
     *("summary", "kind", "sources", "row_ranges", "params", "derived", "conditions"),
     *("workspace", "counters", "preference", "estimate", "flags", "epilogue", "based_on"),
-    *("op", "needs"),
+    *("op", "needs", "any_a"),
 )
 _RESERVED = {"dims", "true", "false", "none", *HELPERS}
 _FRONT_MATTER = re.compile(r"\s*\{#---[ \t]*\n(.*?)^[ \t]*---#\}", re.DOTALL | re.MULTILINE)
@@ -68,6 +68,7 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
     row_ranges = "row_ranges" in fields and fields["row_ranges"].boolean("row_ranges")
     has_fp32 = "epilogue" in fields and fields["epilogue"].scalar.lower() == "fp32"
     has_epilogue = has_fp32 or ("epilogue" in fields and fields["epilogue"].boolean("epilogue"))
+    any_a = "any_a" in fields and fields["any_a"].boolean("any_a")
     return Variant(
         name=path.stem,
         where=root.where,
@@ -85,7 +86,7 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
         preference=expression("preference"),
         estimate=expression("estimate"),
         flags=tuple(_expression(node, "a flag") for node in items("flags")),
-        takes=("epilogue",) * has_epilogue + ("fp32",) * has_fp32,
+        takes=("epilogue",) * has_epilogue + ("fp32",) * has_fp32 + ("any_a",) * any_a,
         project=project,
         templates=templates,
     )

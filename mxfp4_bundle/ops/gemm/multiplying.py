@@ -12,7 +12,14 @@ from mxfp4_bundle.emitted.layers import (
     zero_padded,
 )
 from mxfp4_bundle.emitted.plans import FALLBACKS
-from mxfp4_bundle.emitted.tensors import E8M0_TYPES, FP4_TYPES, has_dtype, is_dense, next_multiple
+from mxfp4_bundle.emitted.tensors import (
+    E8M0_TYPES,
+    FP4_TYPES,
+    MAX_TENSOR_BYTES,
+    has_dtype,
+    is_dense,
+    next_multiple,
+)
 from mxfp4_bundle.ops.gemm.converting import as_bf16
 from mxfp4_bundle.ops.gemm.launching import find_plan, launch_gemm, run_gemm
 from mxfp4_bundle.ops.gemm.signature import gemm_most_rows, gemm_overflow, gemm_tensors
@@ -54,6 +61,19 @@ def checked_weights(
     return b if (rows, depth) == (n, k) else b.view(-1)[: rows * depth // 2].view(rows, -1)
 
 
+def layout_of(a: torch.Tensor, a_scale: torch.Tensor | None) -> dict[str, Any]:
+    """The fields of `Problem` that describe A, if its rows can be read 16 bytes at a time."""
+    row_bytes = (a.stride(0) if len(a) > 1 else a.shape[1]) * a.element_size()
+    fields: dict[str, Any] = {"a_row_bytes": row_bytes, "a_is_half": a.dtype == torch.float16}
+    extents = [len(a) * row_bytes]
+    if a_scale is not None:
+        down, across = a_scale.stride()
+        fields.update(a_scale=a_scale, a_scale_row_bytes=down, a_scale_block_bytes=across)
+        extents.append(len(a) * down + (a_scale.shape[1] + 8) * across)
+    is_aligned = a.stride(1) == 1 and row_bytes and (a.data_ptr() | row_bytes) % 16 == 0
+    return fields if is_aligned and max(extents) <= MAX_TENSOR_BYTES else {}
+
+
 def multiply_rows(
     a: torch.Tensor,
     a_scale: torch.Tensor | None,
@@ -70,11 +90,13 @@ def multiply_rows(
         if not (generic and "fp32" in generic.takes):
             raise TypeError(f"{plan.variant} gives no fp32 result, and no generic fallback does")
         plan = generic
-    fields: dict[str, Any] = {}
+    is_own = ("fp32" if getattr(bias, "dtype", None) == torch.float32 else "epilogue") in plan.takes
     k = a.shape[1] * (1 if a_scale is None else 2)
-    if a.dtype != torch.bfloat16 or k != depth or not is_dense(a):
+    takes_any_a = "any_a" in plan.takes and is_own and k == depth and not plan.run
+    fields = layout_of(a, a_scale) if takes_any_a else {}
+    if not fields and (a.dtype != torch.bfloat16 or k != depth or not is_dense(a)):
         a = as_bf16(a, a_scale, k, depth)
-    if ("fp32" if getattr(bias, "dtype", None) == torch.float32 else "epilogue") not in plan.takes:
+    if not is_own:
         size = next_multiple(n, 256), b_scale.shape[1]
         b_scale = zero_padded(b_scale.view(torch.uint8), *size).view(b_scale.dtype)
         result = run_gemm(plan, a, b, b_scale)

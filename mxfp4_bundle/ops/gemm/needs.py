@@ -102,15 +102,14 @@ def pipelined_needs(
 ) -> Needs:
     columns = wave_columns * waves_n
     split = _split(m, n, rows, columns, waves_n * waves_k, split_k, True)
-    sums = round_up(rows, 16) * wave_columns // 64
-    loads = depth * wave_columns * 17 // 32 + (2 if rows > 64 else depth + 1) * rows * (
-        4 if fused else 1
-    ) // (2 * waves_n)
-    rest = (
-        80 if sums > 64 and (waves_n < 8 or wave_columns > 32 or depth > 2 or split_k > 1) else 48
+    sums = round_up(rows, 16) * (wave_columns + 16) // 64  # and the fragments of A
+    floats = fused * (1 if rows > 64 else depth) * 2 * rows // waves_n
+    addresses = 20 + (2 + depth) * ceil_div(rows, 8 * waves_n) // (1 + fused)
+    buffer = waves_k * (
+        128 * round_up(rows, 8 * waves_n) + 8 * round_up(round_up(rows, 8 * waves_n), 32)
     )
     return split._replace(
-        lds=2 * waves_k * (128 * rows + 8 * round_up(rows, 32)) + _sums_lds(rows, columns, waves_k),
-        registers=sums + loads + rest,
+        lds=max(2 * buffer, _sums_lds(rows, columns, waves_k)),
+        registers=sums + depth * wave_columns * 17 // 32 + floats + addresses - 6,
         workspace=split.workspace + (not fused) * two_stage_needs(m, k).workspace,
     )
