@@ -17,21 +17,30 @@ _SHIPPED = Path(__file__).with_name("fitted.json")
 class Parameters:
     """The defaults are published figures, from which the fit starts. replay.cpp mirrors them."""
 
-    hbm_latency: float = 950
-    hbm_bytes_per_cycle: float = 2600  # the whole chip
-    xcd_bytes_per_cycle: float = 555  # into one XCD's L2
-    l1_line_cycles: float = 2  # to fill one line of L1
-    lds_latency: float = 60
-    barrier_cycles: float = 30
-    code_line_cycles: float = 60  # the stall at each 128 bytes of code that a CU has not yet run
-    infinity_cache_latency: float = 610
+    hbm_latency: float = 890  # of one line, with nothing else in flight
+    infinity_cache_latency: float = 540
     l2_latency: float = 200
     l1_latency: float = 100
+    lds_latency: float = 60
+    full_window_delay: float = (
+        0.5  # how much longer the trip beyond L2 is, with all of L1 in flight
+    )
+    busy_memory_cycles: float = 700  # of queueing, as memory nears its full rate
+    hbm_bytes_per_cycle: float = 2700  # the whole chip, as AMD's longest streams of weights reach
+    fabric_bytes_per_cycle: float = 3300  # between all the L2s and the Infinity Cache
+    xcd_bytes_per_cycle: float = 555  # into one XCD's L2
+    atomic_bytes_per_cycle: float = 550  # the whole chip
+    write_cost: float = 1.2  # of a byte on the way to memory, against one that is read
+    l1_line_cycles: float = 2  # to fill one line of L1
+    fence_latency: float = 670  # buffer_wbl2 or buffer_inv
+    fence_cycles: float = 115  # for which each wave's fence holds its XCD's L2
+    barrier_cycles: float = 30
+    code_line_cycles: float = 60  # the stall at each 128 bytes of code that a CU has not yet run
     taken_branch_cycles: float = 20
     wave_start_cycles: float = 16  # between two waves of a CU
-    fence_cycles: float = 1400  # buffer_wbl2 or buffer_inv
+    turnover_cycles: float = 500  # from a workgroup's end to the start of the next in its place
     # replay.cpp reads none of the rest.
-    mfma_throttle: float = 0.4  # how much longer a cycle is when every MFMA unit is always busy
+    mfma_throttle: float = 0.6  # how much longer a cycle is when every MFMA unit is always busy
     amd_floor_us: float = 2.4  # what AMD's timer adds to each kernel
     benchmark_floor_us: float = 6.2  # the least that the leaderboard's timer ever shows
     ranked_floor_us: float = 6.35
@@ -47,10 +56,11 @@ class Parameters:
     leaderboard_error_p90: float = 0.25
 
 
-# The others are held, because the measured times do not tell them apart from these.
+# The others are held: they were measured, or the times do not tell them apart from these.
 FITTED_TO_KERNELS = (
-    *("hbm_latency", "hbm_bytes_per_cycle", "xcd_bytes_per_cycle", "l1_line_cycles"),
-    *("lds_latency", "barrier_cycles", "code_line_cycles", "mfma_throttle", "amd_floor_us"),
+    *("hbm_latency", "full_window_delay", "busy_memory_cycles", "fabric_bytes_per_cycle"),
+    *("write_cost", "l1_line_cycles", "lds_latency", "barrier_cycles", "code_line_cycles"),
+    *("turnover_cycles", "mfma_throttle"),
 )
 FITTED_TO_SUBMISSIONS = (
     *("benchmark_floor_us", "ranked_floor_us", "benchmark_start_us", "ranked_start_us"),

@@ -2,8 +2,8 @@
 some of its CUs, and how much of each buffer they share with the rest of the chip."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,13 @@ from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.emulator import Device, Launch, Run, Sample, Trace, Trait, Unit
 
 _WHOLE_LAUNCH_INSTRUCTIONS = 4_000_000  # a larger launch is sampled
+_FINISHED_INSTRUCTIONS = 40_000_000  # up to here, one with no MFMA still runs to its end
 _SAMPLE_INSTRUCTIONS = 120_000  # or one CU's worth, if that is more
 _GLIMPSE = 1000  # instructions of each wave that show which lines neighbours share
-_PEEKS = 32  # later workgroups of a CU that are started, to see how many end at once
-_IDLE_SHARE = 0.1  # of the first workgroups' instructions, below which one is idle
-_ISSUE_CYCLES = 4
+_PEEKS = 32, 480  # workgroups that are started to see if any ends at once, and then how many do
+_IDLE_SHARE = 0.1  # of the first workgroup's instructions, below which one is idle
+_IDLE_WAVE = 200  # and the most instructions in each of its waves
+_SEARCHES = 64  # tries to find workgroups with work, in place of idle ones
 _BUFFER_GAP = (1 << 27) // hardware.LINE_BYTES  # allocations lie further apart than this
 _SCRATCH = (1 << 49) // hardware.LINE_BYTES  # the first line of the waves' private memory
 _CUS, _XCDS = hardware.COMPUTE_UNITS, hardware.XCDS
@@ -28,9 +30,16 @@ class Buffer:
     """One allocation, in cache lines that the whole launch touches."""
 
     address: int
-    replayed: float  # by the CUs whose trace is kept
+    replayed: float  # by the CUs whose trace is kept, in all their workgroups
     xcd_distinct: float  # each XCD's distinct lines, summed
     distinct: float
+
+
+class Idle(NamedTuple):
+    """Workgroups that end at once, and are not in the trace."""
+
+    workgroups: float = 0
+    instructions: float = 0  # of each
 
 
 @dataclass(frozen=True)
@@ -41,105 +50,167 @@ class Workload:
     executed: NDArray[np.floating]  # how often each instruction ran in the whole launch
     bank_conflict_cycles: NDArray[np.floating]  # likewise
     buffers: list[Buffer]
-    # The rest describes the replayed CUs. Their trace stands for `repeats` times as much work.
-    repeats: float
-    idle_cycles: float  # that a CU spends on workgroups beyond the trace that end at once
-    events: NDArray[np.void]  # wave by wave
+    working: int  # the workgroups that the trace stands for
+    idle: Idle
+    # The rest describes the replayed CUs.
+    units: int
+    events: NDArray[np.void]  # wave by wave, in the order in which workgroups start
     wave_starts: NDArray[np.uint32]
-    unit_starts: NDArray[np.uint32]  # each CU's first workgroup
     line_ids: NDArray[np.uint32]  # for each line that the events touch
     line_buffers: NDArray[np.intp]  # for each id
 
     @property
     def compute_units(self) -> int:
-        return min(self.launch.workgroups, _CUS)
+        return min(self.working, _CUS)
 
     def count(self, unit: Unit) -> float:
         return float(self.executed[self.instructions["unit"] == unit].sum())
 
 
+class _Runs:
+    """Parts of one launch. No workgroup runs twice, since it may count."""
+
+    def __init__(self, device: Device, launch: Launch) -> None:
+        self.device, self.launch = device, launch
+        self.waves = math.ceil(launch.threads / hardware.LANES)
+        self.has_run = np.zeros(launch.workgroups, bool)
+        self.findings: list[Finding] = []
+        self.failure: Run | None = None
+
+    def left(self, workgroups: NDArray[np.intp]) -> NDArray[np.intp]:
+        return workgroups[~self.has_run[workgroups]]
+
+    def run(self, workgroups: NDArray[np.intp], limit: int = 0, trace: bool = True) -> list[Trace]:
+        """Each wave is cut off after `limit` instructions, if there is one."""
+        if self.failure or not len(workgroups := self.left(workgroups)):
+            return []
+        self.has_run[workgroups] = True
+        run = self.device.run(self.launch, False, trace, Sample(workgroups.tolist(), limit))
+        run = run if limit else _unless_cut_off(run, self.launch)
+        self.findings += run.findings
+        self.failure = None if run.finished else run
+        return [run.trace] if run.trace else []
+
+
 def capture(
     device: Device, launch: Launch, may_run_whole: bool = True
 ) -> tuple[Run, Workload | None]:
-    """The launch's results are not computed. The workload is None if it did not finish."""
-    runs: list[Run] = []
-
-    def run(workgroups: Sequence[int], wave_limit: int = 0) -> None:
-        if workgroups and all(earlier.finished for earlier in runs):
-            sample = Sample(workgroups, wave_limit)
-            result = device.run(launch, checks=False, trace=True, sample=sample)
-            runs.append(result if wave_limit else _unless_cut_off(result, launch))
-
-    # Workgroup i goes to CU i % 256 and XCD i % 8. No workgroup runs twice, since it may count.
-    total = launch.workgroups
-    first_round = range(min(total, _CUS * max(launch.workgroups_per_cu, 1)))
-    first_unit = first_round[::_CUS]
-    run(first_unit)
-    expected = runs[0].instructions * total / len(first_unit)
-    is_whole = may_run_whole and expected <= _WHOLE_LAUNCH_INSTRUCTIONS
-    units = max(1, _SAMPLE_INSTRUCTIONS // max(runs[0].instructions, 1))
-    if is_whole:
-        run([i for i in range(total) if i not in first_unit])
+    """The launch's products are not computed. The workload is None if it did not finish."""
+    runs, every = _Runs(device, launch), np.arange(launch.workgroups)
+    first = runs.run(every[:1])
+    if runs.failure:
+        return runs.failure, None
+    expected = len(first[0].events) * len(every)
+    if may_run_whole and expected <= _WHOLE_LAUNCH_INSTRUCTIONS:
+        workload = _whole(runs, first + runs.run(every))
     else:
-        run([i for i in first_round[::_XCDS] if 0 < i % _CUS < units * _XCDS])
-        run([i for i in first_round[::_XCDS] if i % _CUS >= units * _XCDS], _GLIMPSE)
-    if not runs[-1].finished:
-        return runs[-1], None
-    idle_share, idle_length = (
-        (0, 0) if is_whole else _idle_later(device, launch, len(first_unit), runs[0])
-    )
-    later = math.ceil(total / _CUS) - len(first_unit)
-    busy_later = later * (1 - idle_share)
+        # A launch that multiplies nothing may be sorting out the work of the next.
+        multiplies = Unit.MATRIX in first[0].instructions["unit"][first[0].events["instruction"]]
+        finishes = may_run_whole and not multiplies and expected <= _FINISHED_INSTRUCTIONS
+        workload = _sampled(runs, first[0], finishes)
+    if runs.failure or not workload:
+        return runs.failure or Run(0, False, runs.findings), None
+    return Run(round(workload.executed.sum()), True, runs.findings), workload
 
-    traced = _joined([each.trace for each in runs if each.trace])
-    groups = traced.events["workgroup"]
-    if is_whole:
-        ours = _select(traced, groups % _XCDS == np.bincount(groups % _XCDS).argmax())
-        counted, scale, repeats = traced.events, 1.0, 1.0
-        buffers = _whole_buffers(traced, ours)
-    else:
-        is_ours = groups % _CUS < units * _XCDS
-        ours = _select(traced, is_ours)
-        busy = total - (total - len(first_round)) * idle_share
-        counted, scale = ours.events, busy / np.count_nonzero(np.bincount(groups[is_ours]))
-        repeats = 1 + busy_later / len(first_unit)
-        buffers = _sampled_buffers(device, ours, _select(traced, ~is_ours), scale, repeats)
-    executed = scale * np.bincount(counted["instruction"], minlength=len(traced.instructions))
-    conflicts = scale * np.bincount(
-        counted["instruction"], counted["lds_conflict_cycles"], len(executed)
+
+def _whole(runs: _Runs, traces: list[Trace]) -> Workload | None:
+    """Workgroup i goes to XCD i % 8. The busiest XCD is replayed."""
+    if runs.failure:
+        return None
+    trace, total = _joined(traces), runs.launch.workgroups
+    xcds = trace.events["workgroup"] % _XCDS
+    busiest = int(np.bincount(xcds).argmax())
+    ours = _select(trace, xcds == busiest)
+    units = len(range(busiest, min(total, _CUS), _XCDS))
+    buffers = _whole_buffers(trace, ours)
+    return _workload(runs.launch, ours, units, buffers, total, Idle(), trace.events, None)
+
+
+def _sampled(runs: _Runs, first: Trace, finishes: bool) -> Workload | None:
+    """Traces as many working workgroups as some CUs of the first XCD hold at once."""
+    launch, total = runs.launch, runs.launch.workgroups
+    idle_limit = min(math.ceil(_IDLE_SHARE * len(first.events) / runs.waves), _IDLE_WAVE)
+    idle = _count_idle(runs, idle_limit, is_cut=not finishes)
+    working = max(round(total - idle.workgroups), 1)
+    depth = min(launch.workgroups_per_cu, math.ceil(working / _CUS))
+    xcd_units = math.ceil(min(working, _CUS) / _XCDS)
+    units = min(max(_SAMPLE_INSTRUCTIONS // (len(first.events) * depth), 1), xcd_units)
+
+    # If none is idle, workgroup i starts on CU i % 256.
+    xcd = np.arange(0, total, _XCDS)
+    is_ours = (xcd % _CUS < units * _XCDS) & (xcd < depth * _CUS)
+    candidates = xcd[np.argsort(~is_ours, kind="stable")]
+    traces, found = [first], 1
+    for _ in range(_SEARCHES):
+        for trace in runs.run(runs.left(candidates)[: units * depth - found]):
+            groups = trace.events["workgroup"]
+            works = np.bincount(groups) > idle_limit * runs.waves * bool(idle.workgroups)
+            traces.append(_select(trace, works[groups]))
+            found += int(works.sum())
+    beside = math.ceil((xcd_units * depth - found) * total / working)
+    beside = min(beside, 4 * xcd_units * depth)
+    glimpsed = runs.run(runs.left(xcd)[:beside], 0 if finishes else _GLIMPSE)
+    if finishes:
+        runs.run(np.arange(total), trace=False)
+    if runs.failure:
+        return None
+    ours, units, scale = _joined(traces), min(units, found), working / found
+    laps = scale * units / min(working, _CUS)
+    buffers = _sampled_buffers(runs.device, ours, glimpsed, scale, laps)
+    return _workload(launch, ours, units, buffers, working, idle, ours.events, scale)
+
+
+def _count_idle(runs: _Runs, limit: int, is_cut: bool) -> Idle:
+    """Starts workgroups from all over the other XCDs, at steps that no grid's width divides."""
+    total, lengths = runs.launch.workgroups, np.empty(0, np.intp)
+    others = np.flatnonzero(np.arange(total) % _XCDS)
+    for count in _PEEKS if len(others) else ():
+        places = np.arange(count) * (math.sqrt(5) - 1) / 2 % 1
+        peeked = others if count >= len(others) else others[(places * len(others)).astype(int)]
+        for trace in runs.run(np.unique(peeked), limit + 1 if is_cut else 0):
+            waves = trace.events["workgroup"].astype(np.int64) << 4 | trace.events["wave"]
+            ran = np.unique(waves, return_counts=True)[1].reshape(-1, runs.waves)
+            lengths = np.append(lengths, np.where(ran.max(1) <= limit, ran.sum(1), 0))
+        if not lengths.any():
+            return Idle()
+    idle = lengths[lengths > 0]
+    return Idle(total * len(idle) / len(lengths), float(idle.mean())) if len(idle) else Idle()
+
+
+def _workload(
+    launch: Launch,
+    ours: Trace,
+    units: int,
+    buffers: list[Buffer],
+    working: int,
+    idle: Idle,
+    counted: NDArray[np.void],
+    scale: float | None,
+) -> Workload:
+    """`counted` are all the launch's events, or a sample that stands for `scale` times as many."""
+    executed, conflicts = (
+        (scale or 1.0) * np.bincount(counted["instruction"], weights, len(ours.instructions))
+        for weights in (None, counted["lds_conflict_cycles"])
     )
+    waves = ours.events["workgroup"].astype(np.int64) << 4 | ours.events["wave"]
+    order = np.argsort(waves, kind="stable")
     lines, line_ids = np.unique(ours.lines, return_inverse=True)
     first_lines = np.array([b.address // hardware.LINE_BYTES for b in buffers], np.uint64)
-    workload = Workload(
+    return Workload(
         launch,
-        not is_whole,
-        traced.instructions,
+        scale is not None,
+        ours.instructions,
         executed,
         conflicts,
         buffers,
-        repeats,
-        (later - busy_later) * idle_length * _ISSUE_CYCLES / hardware.SIMDS_PER_CU,
-        *_by_wave(ours.events),
+        working,
+        idle,
+        units,
+        ours.events[order],
+        np.flatnonzero(np.diff(waves[order], prepend=-1, append=-1)).astype(np.uint32),
         line_ids.astype(np.uint32),
         np.searchsorted(first_lines, lines, side="right") - 1,
     )
-    return Run(round(executed.sum()), True, [f for each in runs for f in each.findings]), workload
-
-
-def _idle_later(device: Device, launch: Launch, resident: int, first: Run) -> tuple[float, float]:
-    """The share of a CU's later workgroups that have nothing to do, and each one's instructions."""
-    later = range(resident * _CUS, launch.workgroups, _CUS)
-    peeked = later[:: 1 + len(later) // _PEEKS]
-    busy = first.instructions / resident
-    limit = math.ceil(min(_IDLE_SHARE * busy * hardware.LANES / launch.threads, _GLIMPSE)) + 1
-    trace = device.run(launch, False, True, Sample(peeked, limit)).trace if peeked else None
-    if trace is None or not len(trace.events):
-        return 0, 0
-    groups, lengths = np.unique(trace.events["workgroup"], return_counts=True)
-    ends = trace.instructions["traits"][trace.events["instruction"]] & Trait.ENDS_WAVE.value != 0
-    ended = np.bincount(np.searchsorted(groups, trace.events["workgroup"]), ends)
-    is_idle = ended == math.ceil(launch.threads / hardware.LANES)
-    return float(is_idle.mean()), float(lengths[is_idle].mean()) if is_idle.any() else 0
 
 
 def _unless_cut_off(run: Run, launch: Launch) -> Run:
@@ -153,21 +224,6 @@ def _unless_cut_off(run: Run, launch: Launch) -> Run:
     name = launch.kernel.display_name
     message = f"{name} keeps polling memory, as if for another workgroup; that wait is not modelled"
     return Run(run.instructions, False, [*run.findings, Finding("unsupported", message)])
-
-
-def _by_wave(
-    events: NDArray[np.void],
-) -> tuple[NDArray[np.void], NDArray[np.uint32], NDArray[np.uint32]]:
-    """The events in order of CU, workgroup and wave; then where each wave and each CU starts."""
-
-    def starts(keys: NDArray[np.int64]) -> NDArray[np.uint32]:
-        return np.flatnonzero(np.diff(keys, prepend=-1, append=-1)).astype(np.uint32)
-
-    groups = events["workgroup"].astype(np.int64)
-    keys = groups % _CUS << 40 | groups << 4 | events["wave"]
-    order = np.argsort(keys, kind="stable")
-    wave_starts = starts(keys[order])
-    return events[order], wave_starts, starts(np.unique(keys[order[wave_starts[:-1]]] >> 4) >> 36)
 
 
 def _joined(traces: list[Trace]) -> Trace:
@@ -222,12 +278,12 @@ def _whole_buffers(trace: Trace, ours: Trace) -> list[Buffer]:
 
 
 def _sampled_buffers(
-    device: Device, ours: Trace, glimpsed: Trace, scale: float, repeats: float
+    device: Device, ours: Trace, glimpsed: list[Trace], scale: float, laps: float
 ) -> list[Buffer]:
     """Scales our CUs' lines up to the launch. They are shared as widely as either trace shows."""
     starts = _starts(ours)
     sharers = np.ones(len(starts))
-    for trace in (ours, glimpsed):
+    for trace in (ours, *(_joined([each]) for each in glimpsed)):
         by_cu, by_xcd = (_count_lines(trace, starts, owners) for owners in (_CUS, 1))
         sharers = np.maximum(sharers, by_cu / np.maximum(by_xcd, 1))
     xcd_lines = scale * _count_lines(ours, starts, _CUS) / sharers
@@ -238,5 +294,5 @@ def _sampled_buffers(
         address = start * hardware.LINE_BYTES
         allocation = device.allocation_at(address)
         size = math.ceil(allocation.size / hardware.LINE_BYTES) if allocation else math.inf
-        buffers.append(Buffer(address, replayed * repeats, lines, min(lines, size)))
+        buffers.append(Buffer(address, replayed * laps, lines, min(lines, size)))
     return buffers

@@ -2,11 +2,13 @@
 
 import struct
 
+import numpy as np
 import pytest
-from timing.probe import PUBLISHED, estimate, run
+from timing.probe import PUBLISHED, code, estimate, run
 
 from mxfp4_bundle.base import hardware
-from mxfp4_bundle.emulator import Device
+from mxfp4_bundle.emulator import Device, Launch
+from mxfp4_bundle.timing.workload import capture
 
 A_LOOP_TURN = 60  # at most, for the few instructions around each load
 
@@ -78,8 +80,10 @@ def test_a_copy_moves_its_bytes_at_the_rate_of_hbm():
     assert launch.l1_fill_bytes == size
     assert launch.memory_bytes == pytest.approx(2 * size, abs=4096)  # and the arguments
     assert launch.bound == "memory bandwidth"
-    transfer_us = 2 * size / PUBLISHED.hbm_bytes_per_cycle / hardware.CYCLES_PER_US
-    assert transfer_us < launch.span_us < 1.2 * transfer_us
+    transfer_us = (
+        size * (1 + PUBLISHED.write_cost) / PUBLISHED.hbm_bytes_per_cycle / hardware.CYCLES_PER_US
+    )
+    assert launch.span_us == pytest.approx(transfer_us, rel=0.2)
 
 
 @pytest.mark.parametrize("waves_per_simd", [1, 2])
@@ -154,6 +158,59 @@ def test_the_working_workgroups_set_the_time_when_others_exit_early():
         cycles("early_exit", *working, grid=64) for working in ((0, 64), (0, 1), (63, 64))
     )
     assert first == last == pytest.approx(every, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "works",
+    [
+        lambda i: i < 100,
+        lambda i: i < 1100,
+        lambda i: i % 64 < 24,  # each row of the grid ends in idle workgroups
+    ],
+)
+def test_a_sample_of_a_grid_that_is_an_upper_bound_agrees_with_the_whole(works, monkeypatch):
+    monkeypatch.setattr("mxfp4_bundle.timing.workload._WHOLE_LAUNCH_INSTRUCTIONS", 1e9)
+    blocks = np.arange(2048, dtype="i4")
+    data = (np.cumsum(works(blocks), dtype="i4") * works(blocks)).tobytes()
+    options = {"grid": 2048, "block": 256, "lds": 64 << 10, "size": 256 << 20, "data": data}
+    whole, sample = (estimate("grouped", whole=each, **options) for each in (True, False))
+    assert (whole.is_sampled, sample.is_sampled) == (False, True)
+    assert sample.memory_bytes == pytest.approx(works(blocks).sum() << 16, rel=0.1)
+    assert sample.span_us == pytest.approx(whole.span_us, rel=0.12)
+
+
+def test_a_sampled_launch_with_no_mfma_still_writes_all_that_the_next_may_read():
+    device, grid = Device(), 7000
+    out = device.allocate(4 * grid, "out", defined=True)
+    arguments = struct.pack("<QQii", 0, out.address, 0, 0)
+    launch = Launch(code(), code().kernels["mark"], (grid, 1, 1), (64, 1, 1), 0, arguments)
+    assert capture(device, launch)[1].is_sampled
+    assert out.data.view("i4").tolist() == [1] * grid
+
+
+def test_loads_to_lds_that_wait_for_memory_do_not_hold_up_reads_of_lds():
+    loads, reads, both = (
+        cycles("fill_and_read", *counts, block=128, lds=2048)
+        for counts in ((200, 0), (0, 80), (200, 80))
+    )
+    assert both == pytest.approx(max(loads, reads), rel=0.05)
+
+
+def test_waves_that_alternate_hide_their_reads_behind_each_others_mfmas():
+    def turn(is_staggered):
+        few, many = (cycles("phases", n, is_staggered, block=512, lds=1024) for n in (4, 14))
+        return (many - few) / 10
+
+    mfmas, reads = 2 * 32 * 16, 8 * 24 * 4
+    assert mfmas + reads < turn(False) < 1.15 * (mfmas + reads)
+    assert mfmas < turn(True) < 1.15 * mfmas
+
+
+def test_atomics_have_a_rate_of_their_own():
+    few, many = (cycles("add", adds, grid=256, block=256, size=8 << 20) for adds in (10, 30))
+    assert 20 * 256 * 1024 / (many - few) == pytest.approx(
+        PUBLISHED.atomic_bytes_per_cycle, rel=0.05
+    )
 
 
 def test_a_scratch_access_may_touch_256_lines():
