@@ -12,9 +12,11 @@ from mxfp4_bundle.calibrate.samples import Sample, in_parallel
 from mxfp4_bundle.timing.parameters import FITTED_TO_KERNELS, FITTED_TO_SUBMISSIONS, Parameters
 
 SMALL_M = 256
-_MOST_OF_A_SIZE = 100  # the fit takes about this many of AMD's small rows, and as many large ones
+_MOST_OF_A_SIZE = 70  # the fit takes about this many of AMD's small rows, and as many large ones
 _PRIOR_WEIGHT = 0.3  # pulls a parameter that the data leaves free back to its published value
-_STEP = 0.05  # of a logarithm: wide, because a replay is not smooth at a fine one
+_STEP = 0.1  # of a logarithm: wide, because a replay is not smooth at a fine one
+_ROUNDS = 2
+_REACH = 1.0  # the most that a round moves a logarithm
 
 Ratios = Callable[[Parameters], Iterable[float]]
 
@@ -37,26 +39,40 @@ def thinned(rows: Sequence[Any]) -> list[Any]:
 
 
 def fit(samples: list[Sample], start: Parameters) -> Parameters:
-    """The timers that no sample was taken with keep their values in `start`."""
-    names: tuple[str, ...] = FITTED_TO_KERNELS
-    if any(sample.timer != "kernel" for sample in samples):
+    """The timers that no sample was taken with keep their values in `start`.
+
+    Replays are slow, so each round fits to power laws that stand in for them.
+    """
+    names: tuple[str, ...] = (*FITTED_TO_KERNELS, "amd_floor_us")
+    if any(sample.timer in ("ranked", "benchmark") for sample in samples):
         names += FITTED_TO_SUBMISSIONS
-    if len(samples) < 2 * len(names):
-        raise InputError(
-            f"{len(samples)} rows are too few to fit {len(names)} parameters; try --score"
-        )
-    spans: dict[Parameters, list[list[float]]] = {}
+    if (timed := sum(sample.timer is not None for sample in samples)) < 2 * len(names):
+        raise InputError(f"{timed} rows are too few to fit {len(names)} parameters; try --score")
+    kept = {name: getattr(start, name) for name in FITTED_TO_SUBMISSIONS if name not in names}
+    model = Parameters(**kept)
+    for turn in range(_ROUNDS):
+        model = _least_squares(_ratios_near(model, samples, f"round {turn + 1}"), names, model)
+    return model
+
+
+def _ratios_near(centre: Parameters, samples: list[Sample], what: str) -> Ratios:
+    def log_spans(parameters: Parameters) -> np.ndarray:
+        spans = in_parallel(lambda sample: sample.spans_us(parameters), samples)
+        return np.log(np.maximum(np.concatenate(list(spans)), 1e-6))
+
+    base, slopes = log_spans(centre), []
+    for name in FITTED_TO_KERNELS:
+        progress.tell(f"fitting, {what} of {_ROUNDS}: {name}")
+        moved = dataclasses.replace(centre, **{name: getattr(centre, name) * np.exp(_STEP)})
+        slopes.append((log_spans(moved) - base) / _STEP)
+    ends = np.cumsum([len(sample.replays) for sample in samples])[:-1]
 
     def ratios(parameters: Parameters) -> Iterable[float]:
-        key = dataclasses.replace(
-            parameters, **dict.fromkeys((*FITTED_TO_SUBMISSIONS, "amd_floor_us"), 1)
-        )
-        if key not in spans:  # a timer's own parameters need no new replay
-            progress.tell(f"fitting: {len(spans)} replays of {len(samples)} rows")
-            spans[key] = list(in_parallel(lambda sample: sample.spans_us(parameters), samples))
-        return (each.ratio(parameters, s) for each, s in zip(samples, spans[key], strict=True))
+        moves = _logs(parameters, FITTED_TO_KERNELS) - _logs(centre, FITTED_TO_KERNELS)
+        spans = np.split(np.exp(base + moves @ slopes), ends)
+        return (each.ratio(parameters, s.tolist()) for each, s in zip(samples, spans, strict=True))
 
-    return _least_squares(ratios, names, start)
+    return ratios
 
 
 def by_other_authors(samples: list[Sample], parameters: Parameters) -> list[float]:
@@ -74,26 +90,23 @@ def by_other_authors(samples: list[Sample], parameters: Parameters) -> list[floa
     return ratios
 
 
+def _logs(parameters: Parameters, names: Sequence[str]) -> np.ndarray:
+    return np.log([getattr(parameters, name) for name in names])
+
+
 def _least_squares(ratios: Ratios, names: Sequence[str], start: Parameters) -> Parameters:
     from scipy.optimize import least_squares
 
-    published = np.array([getattr(Parameters, name) for name in names])
-
-    def parameters_at(logs: np.ndarray) -> Parameters:
-        values = (float(f"{value:.3g}") for value in published * np.exp(logs))
+    def parameters_of(values: Iterable[float]) -> Parameters:
         return dataclasses.replace(start, **dict(zip(names, values, strict=True)))
 
     def residuals(logs: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.log(list(ratios(parameters_at(logs)))), _PRIOR_WEIGHT * logs])
+        found = np.maximum(list(ratios(parameters_of(np.exp(logs).tolist()))), 1e-3)
+        return np.concatenate([np.log(found), _PRIOR_WEIGHT * (logs - published)])
 
-    def slopes(logs: np.ndarray) -> np.ndarray:
-        base = residuals(logs)
-        return np.stack(
-            [(residuals(logs + _STEP * axis) - base) / _STEP for axis in np.eye(len(logs))], 1
-        )
-
+    published, first = _logs(Parameters(), names), _logs(start, names)
     # The tables mix runs of different days, so outliers get little weight.
     found = least_squares(
-        residuals, np.zeros(len(names)), slopes, loss="soft_l1", f_scale=0.1, max_nfev=8, ftol=3e-3
+        residuals, first, bounds=(first - _REACH, first + _REACH), loss="soft_l1", f_scale=0.1
     )
-    return parameters_at(found.x)
+    return parameters_of(float(f"{value:.3g}") for value in np.exp(found.x))

@@ -1,34 +1,42 @@
 """The steps of `calibrate`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.errors import InputError, UnjudgedError
-from mxfp4_bundle.calibrate import calibration, submissions
+from mxfp4_bundle.calibrate import calibration, experiments, experts, submissions
 from mxfp4_bundle.calibrate.calibration import SMALL_M, summarize
-from mxfp4_bundle.calibrate.samples import in_parallel, sample_of
+from mxfp4_bundle.calibrate.samples import Sample, in_parallel, sample_of
 from mxfp4_bundle.fake_rocm.aiter_tables import TunedGemm, read_tuned
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 
 
 def calibrate(
-    table: Path, times: Path | None, settings: Settings, only_score: bool
+    table: Path,
+    moe_tables: Sequence[Path],
+    times: Path | None,
+    settings: Settings,
+    only_score: bool,
 ) -> tuple[Parameters, dict[str, Any]]:
     """The parameters, and their errors by group of rows."""
     if not (rows := [row for row in read_tuned(table) if row.is_assembly]):
         raise InputError(f"{table}: no row has a time for an assembly kernel on an MI355X's CUs")
+    layers = [layer for path in moe_tables for layer in experts.read_layers(path)]
     files = submissions.read_times(times) if times else {}
     every = [
         s for file, each in files.items() for s in submissions.samples_of(file, each, settings)
     ]
     submitted, model = submissions.distinct(every), load_parameters()
+    moe = list(filter(None, in_parallel(experts.sample_of, layers, "emulating AMD's MoE kernels")))
+    tried = experiments.samples()
     tested = calibration.held_out((row.k, row.n) for row in rows)
     if not only_score:
         fitted = calibration.thinned([row for row in rows if (row.k, row.n) not in tested])
         samples = filter(None, in_parallel(sample_of, fitted, "emulating AMD's kernels"))
-        model = calibration.fit([*samples, *submitted], model)
+        model = calibration.fit([*samples, *moe, *tried, *submitted], model)
 
     def ratio_of(row: TunedGemm) -> float | None:
         sample = sample_of(row)
@@ -38,11 +46,14 @@ def calibrate(
     if not (ratios := [(row, ratio) for row, ratio in found if ratio]):
         raise UnjudgedError("none of the rows' kernels could be run")
     result = summarize(ratio for _, ratio in ratios)
-    result["not_run"] = len(rows) - len(ratios)
+    result["not_run"] = len(rows) - len(ratios) + len(layers) - len(moe)
     result["small_m"] = summarize(ratio for row, ratio in ratios if row.m <= SMALL_M)
     blind = [(row, ratio) for row, ratio in ratios if (row.k, row.n) in tested]
     result["held_out"] = summarize(ratio for _, ratio in blind)
     result["held_out_small_m"] = summarize(ratio for row, ratio in blind if row.m <= SMALL_M)
+    result["moe"] = summarize(sample.ratio(model) for sample in moe)
+    result["experiments"] = summarize(sample.ratio(model) for sample in tried)
+    result["experiments"] |= {"measured_by": experiments.CREDIT, "each": _listed(tried, model)}
     unseen = {"kernel": result["held_out"]}
     if submitted:
         result["submissions_not_run"] = sum(map(len, files.values())) - len(every)
@@ -50,6 +61,13 @@ def calibrate(
         blind_to_author = summarize(calibration.by_other_authors(submitted, model))
         result["other_authors"] = unseen["leaderboard"] = blind_to_author
     return model if only_score else _with_errors(model, unseen), result
+
+
+def _listed(samples: list[Sample], model: Parameters) -> list[dict[str, Any]]:
+    return [
+        {"name": s.group, "measured_us": s.measured_us, "estimated_us": s.estimated_us(model)}
+        for s in samples
+    ]
 
 
 def _with_errors(model: Parameters, by_timer: dict[str, dict[str, Any]]) -> Parameters:

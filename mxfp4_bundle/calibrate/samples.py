@@ -24,7 +24,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, eq=False)
 class Sample:
     measured_us: float
-    timer: timers.Timer
+    timer: timers.Timer | None  # None for what the second of two launches takes longer
     replays: tuple[Replay, ...]
     group: Hashable  # samples of one group are fitted or held out together
     m: int
@@ -33,10 +33,14 @@ class Sample:
     def spans_us(self, parameters: Parameters) -> list[float]:
         return [replay.run(parameters).span_us for replay in self.replays]
 
-    def ratio(self, parameters: Parameters, spans_us: Sequence[float] | None = None) -> float:
-        """The estimate over the measured time."""
+    def estimated_us(self, parameters: Parameters, spans_us: Sequence[float] = ()) -> float:
         spans_us = spans_us or self.spans_us(parameters)
-        return timers.timed_us(self.timer, parameters, spans_us, self.torch) / self.measured_us
+        if self.timer is None:
+            return spans_us[1] - spans_us[0]
+        return timers.timed_us(self.timer, parameters, spans_us, self.torch)
+
+    def ratio(self, parameters: Parameters, spans_us: Sequence[float] = ()) -> float:
+        return self.estimated_us(parameters, spans_us) / self.measured_us
 
 
 def in_parallel(function: Callable[[T], Any], items: Sequence[T], what: str = "") -> Iterator[Any]:
@@ -52,7 +56,12 @@ def in_parallel(function: Callable[[T], Any], items: Sequence[T], what: str = ""
 
 
 _kernels = functools.cache(aiter_kernels.find_kernels)
-_code = functools.cache(load_binary)
+code_of = functools.cache(load_binary)
+
+
+def replay_of(device: Device, launch: Launch, is_warm: bool, may_run_whole: bool) -> Replay | None:
+    _, workload = capture(device, launch, may_run_whole)
+    return Replay(workload, lambda _: is_warm) if workload else None
 
 
 def sample_of(row: TunedGemm) -> Sample | None:
@@ -74,10 +83,8 @@ def sample_of(row: TunedGemm) -> Sample | None:
         matrices[name] = aiter_kernels.Matrix(allocation.address, stride)
         total_bytes += allocation.size
     plan = aiter_kernels.plan_launch(kernel, (m, n, k), log2_split=row.log2_split, **matrices)  # type: ignore[arg-type]
-    code = _code(kernel.path)
+    code = code_of(kernel.path)
     launch = Launch(code, code.kernels[kernel.name], plan.grid, plan.block, 0, plan.arguments)
-    _, workload = capture(device, launch, may_run_whole=False)
     is_warm = timers.starts_warm("kernel", total_bytes)
-    if not workload:
-        return None
-    return Sample(row.measured_us, "kernel", (Replay(workload, lambda _: is_warm),), (k, n), m)
+    replay = replay_of(device, launch, is_warm, may_run_whole=False)
+    return Sample(row.measured_us, "kernel", (replay,), (k, n), m) if replay else None

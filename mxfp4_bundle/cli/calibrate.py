@@ -26,6 +26,13 @@ if TYPE_CHECKING:
     metavar="TIMES.csv",
     help="Also use these times from the leaderboard, of the files that lie beside them.",
 )
+@click.option(
+    "--moe",
+    type=FILE,
+    multiple=True,
+    metavar="TABLE.csv",
+    help="Also use the flat MXFP4 kernels of this tuned-MoE table, in its checkout of aiter.",
+)
 @settings_options
 @json_option
 def calibrate(
@@ -33,13 +40,15 @@ def calibrate(
     only_score: bool,
     output: Path | None,
     submissions: Path | None,
+    moe: tuple[Path, ...],
     settings: "Settings",
     as_json: bool,
 ) -> None:
     """Fit the timing model to TIMINGS, a CSV file in aiter's tuned-GEMM format.
 
     The default is the table in --aiter's checkout, or else in the amd-aiter wheel. Half of its
-    (N, K) pairs are fitted, and the other half tests the fit.
+    (N, K) pairs are fitted, and the other half tests the fit. Published experiments on the
+    memory are always fitted too.
     """
     from mxfp4_bundle.calibrate.run import calibrate as run
     from mxfp4_bundle.fake_rocm import aiter_kernels
@@ -54,8 +63,8 @@ def calibrate(
     if output:
         require_writable(output)
     with showing_progress("emulating AMD's kernels"):
-        model, result = run(timings, submissions, settings, only_score)
-    fitted = (*FITTED_TO_KERNELS, *FITTED_TO_SUBMISSIONS)
+        model, result = run(timings, moe, submissions, settings, only_score)
+    fitted = (*FITTED_TO_KERNELS, "amd_floor_us", *FITTED_TO_SUBMISSIONS)
     result["parameters"] = {name: getattr(model, name) for name in fitted}
     if output:
         write_atomically(output, json.dumps(dataclasses.asdict(model), indent=2) + "\n")

@@ -5,12 +5,13 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from mxfp4_bundle.calibrate import calibration
+from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.calibrate import calibration, experiments, experts
 from mxfp4_bundle.calibrate.samples import Sample
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.fake_rocm.aiter_tables import read_tuned
-from mxfp4_bundle.timing.parameters import Parameters
+from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 from mxfp4_bundle.toolchain.compiler import find_objdump
 
 
@@ -30,13 +31,13 @@ class Chain:
         self.waits, self.size = waits, size
 
     def run(self, p):
-        cycles = self.waits * p.hbm_latency + self.size / p.hbm_bytes_per_cycle
+        cycles = self.waits * p.hbm_latency + self.size / p.fabric_bytes_per_cycle
         return SimpleNamespace(span_us=cycles / 2400)
 
 
 def test_the_fit_finds_the_parameters_behind_its_times():
     truth = Parameters(
-        hbm_latency=1300, hbm_bytes_per_cycle=2000, amd_floor_us=3, ranked_floor_us=7
+        hbm_latency=1300, fabric_bytes_per_cycle=2600, amd_floor_us=3, ranked_floor_us=7
     )
     samples = [
         Sample(1, timer, (Chain(waits, size),) * launches, waits % 3, 1)
@@ -46,10 +47,29 @@ def test_the_fit_finds_the_parameters_behind_its_times():
     ]
     samples = [replace(each, measured_us=each.ratio(truth)) for each in samples]
     fitted = calibration.fit(samples, Parameters())
-    for name in ("hbm_latency", "hbm_bytes_per_cycle", "amd_floor_us", "ranked_floor_us"):
+    for name in ("hbm_latency", "fabric_bytes_per_cycle", "amd_floor_us", "ranked_floor_us"):
         assert getattr(fitted, name) == pytest.approx(getattr(truth, name), rel=0.04)
     blind = calibration.by_other_authors([s for s in samples if s.timer == "ranked"], fitted)
     assert calibration.summarize(blind)["p90_error"] < 0.03
+
+
+def test_the_shipped_model_repeats_the_published_experiments():
+    ratios = {each.group: each.ratio(load_parameters()) for each in experiments.samples()}
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.2)
+    assert calibration.summarize(ratios.values())["median_error"] < 0.08
+
+
+def test_a_moe_table_gives_its_flat_mxfp4_rows_and_their_kernels(tmp_path):
+    name = "fmoe_bf16_pertokenMXfp4_g1u1_flat_novs_silu_16x128"
+    table, header = tmp_path / "moe.csv", "token,model_dim,inter_dim,expert,topk,kernelName1,us\n"
+    table.write_text(f"{header}2,4096,256,512,10,_ZN5aiter50{name}E,20.4\n1,64,64,8,2,other,9")
+    with pytest.raises(InputError, match="not in a checkout"):
+        experts.read_layers(table)
+    (folder := tmp_path / "hsa/gfx950/fmoe").mkdir(parents=True)
+    (layer,) = experts.read_layers(table)
+    assert (layer.tokens, layer.width, layer.tile, layer.measured_us) == (2, 256, 128, 20.4)
+    assert layer.path == folder / "silu" / f"{name}.co"
+    assert experts.sample_of(layer) is None
 
 
 def test_the_shipped_model_scores_well_on_amds_small_rows(tmp_path):
