@@ -5,7 +5,7 @@ namespace mxfp4::two_stage {
 
 template <class T, bool WideStores, class Call>
 void launch(const Call& problem) {
-  pipelined::launch<T, false, pipelined::Schedule<2, false, WideStores>>(problem);
+  pipelined::launch<T, false, core::Pipeline<2>, kCached, WideStores>(problem);
 }
 
 }  // namespace mxfp4::two_stage

@@ -1,8 +1,8 @@
-// One workgroup's tile of a GEMM. Three policies say what it is a tile of:
+// The GEMM kernel. Three policies say what it computes:
 //
-//   tile       from a scheduler: which rows of A, which weights, and which of their columns
-//   LoaderA    how A reaches LDS, from core/loaders.hpp
-//   epilogue   what becomes of the sums
+//   Scheduler   a workgroup's tile: which rows of A, which weights, and which of their columns
+//   LoaderA     how A reaches LDS, from core/loaders.hpp
+//   Epilogue    what becomes of the sums
 //
 // The K loop is rolled, and goes in chunks of two steps. Each step loads, and then multiplies:
 //
@@ -23,41 +23,64 @@
 
 namespace mxfp4::core {
 
-template <class T, template <class, int> class LoaderA, int Stages, bool Alternates, Scope CacheB,
-          class Tile, class Epilogue>
-MXFP4_BLOCK void gemm(const Tile& tile, const MatrixA& matrix_a, Epilogue epilogue) {
-  using A = LoaderA<T, Stages>;
-  constexpr u32 kChunks = KIterator<T>::kChunks, kScaleWords = ceil_div(T::kRows, 32);
+template <int Stages, bool Alternates = false, int Stagger = 0, Scope CacheB = kCached>
+struct Pipeline {
+  static constexpr int kStages = Stages, kStagger = Stagger;
+  static constexpr bool kAlternates = Alternates;
+  static constexpr Scope kCacheB = CacheB;
+};
+
+// The first arguments repeat fields of the last two, where kernarg preload can reach them.
+template <class T, class Scheduler, template <class, class, class> class LoaderA, class Epilogue,
+          class Pipeline>
+__global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
+    const void* a_values, const uint8_t* b_values, const uint8_t* b_scales, u32 rows,
+    MatrixA matrix_a, typename Scheduler::Call call) {
+  constexpr int kStages = Pipeline::kStages;
+  constexpr bool kAlternates = Pipeline::kAlternates;
+  using A = LoaderA<T, Pipeline, Scheduler>;
+  constexpr u32 kChunks = KIterator<T, Pipeline::kStagger>::kChunks,
+                kScaleWords = ceil_div(T::kRows, 32);
   static_assert(T::Op::kSize == 16, "the operands are laid out for the 16x16x128 MFMA");
-  static_assert(!Alternates || T::kWaves == 8, "alternating takes two waves on each SIMD");
+  static_assert(!kAlternates || T::kWaves == 8, "alternating takes two waves on each SIMD");
   __shared__ union {
     typename A::Group buffers[A::kBuffers][T::kWavesK];
     WaveSums<T> sums;
   } lds;
-  const auto buffer = [&](u32 chunk) -> auto& {
-    return lds.buffers[chunk % A::kBuffers][tile.place.wave_k];
+  matrix_a.values = a_values, matrix_a.rows = rows;
+  const Scheduler tile(b_values, b_scales, matrix_a, call);
+  if (tile.is_idle) return;
+  u32 current = 0;  // the buffer of the chunk that is being multiplied
+  const auto after = [&](u32 count) {
+    return __builtin_elementwise_min(current + count, current + count - A::kBuffers);
   };
-  const auto meet = [] { Alternates || T::kWavesN > 1 ? lds_barrier() : wave_barrier(); };
+  const auto buffer = [&](u32 count) -> auto& {
+    return lds.buffers[after(count)][tile.place.wave_k];
+  };
+  const auto meet = [] { kAlternates || T::kWavesN > 1 ? lds_barrier() : wave_barrier(); };
   const bool is_late = wave_id<T::kWaves>() >= T::kWaves / 2;
 
   // Prologue: fill the pipeline.
-  DirectB<T, Stages, CacheB> b(tile);
+  DirectB<T, Pipeline> b(tile);
   A a(matrix_a, tile);
-  unroll<smaller(Stages, kChunks)>([&](auto chunk) {
-    if constexpr (chunk < A::kAhead) a.template issue<chunk>(chunk, buffer(chunk));
-    unroll<kGroupSteps>([&](auto step) { b.template issue<decltype(chunk)::value, step>(chunk); });
+  unroll<smaller(kStages, kChunks)>([&](auto chunk) {
+    constexpr int kChunk = chunk;
+    if constexpr (kChunk < A::kAhead)
+      unroll<kGroupSteps>(
+          [&](auto step) { a.template issue<kChunk, step>(kChunk, buffer(kChunk)); });
+    unroll<kGroupSteps>([&](auto step) { b.template issue<kChunk, step>(kChunk); });
     pin_schedule();
   });
   a.template commit<0>(buffer(0));
   meet();
-  if (Alternates && is_late) __builtin_amdgcn_s_barrier();
+  if (kAlternates && is_late) __builtin_amdgcn_s_barrier();
 
   // `left` counts the chunks after this one, as far as is known when compiling.
   typename T::Sums acc = {};
   const auto take_chunk = [&](u32 chunk, auto slot, u32 left) {
     constexpr int kSlot = slot;
     const u32 row = Op::lane_row() % T::kRows;  // lanes past the tile's rows repeat one
-    const auto& group = buffer(chunk);
+    const auto& group = buffer(0);
     u32 a_scales[kScaleWords];
     unroll<kScaleWords>(
         [&](auto i) { a_scales[i] = group.scales[i][16 * Op::lane_block() + row]; });
@@ -68,16 +91,16 @@ MXFP4_BLOCK void gemm(const Tile& tile, const MatrixA& matrix_a, Epilogue epilog
       const u32 block = group.swizzled(row, kStep * Op::kBlocks + Op::lane_block());
       unroll<T::kMfmasM>(
           [&](auto m) { fragments[m] = (&group.values[row][block])[16 * m * kGroupBlocks]; });
-      if (kStep == 0 && left >= A::kAhead)
-        a.template issue<(kSlot + A::kAhead) % Stages>(chunk + A::kAhead,
-                                                       buffer(chunk + A::kAhead));
-      if (kStep == 1 && left > 0) a.template commit<(kSlot + 1) % Stages>(buffer(chunk + 1));
-      if (Alternates || (kStep == 1 && left > 0)) meet();
+      if (left >= A::kAhead)
+        a.template issue<(kSlot + A::kAhead) % kStages, kStep>(chunk + A::kAhead,
+                                                               buffer(A::kAhead % A::kBuffers));
+      if (kStep == 1 && left > 0) a.template commit<(kSlot + 1) % kStages>(buffer(1));
+      if (kAlternates || (kStep == 1 && left > 0)) meet();
       pin_schedule();
 
       // Multiply.
       if (kStep == 0) b.template clear_padding<kSlot>(chunk);
-      if (Alternates) __builtin_amdgcn_s_setprio(1);
+      if (kAlternates) __builtin_amdgcn_s_setprio(1);
       unroll<T::kMfmasM * T::kMfmasN>([&](auto i) {
         constexpr int m = i / T::kMfmasN, n = i % T::kMfmasN;
         Op::accumulate<2 * kStep + m % 2, 2 * kStep + n % 2>(
@@ -88,25 +111,34 @@ MXFP4_BLOCK void gemm(const Tile& tile, const MatrixA& matrix_a, Epilogue epilog
       unroll<T::kMfmasM * T::kMfmasN>(
           [&](auto i) { compute_now(acc[i / T::kMfmasN][i % T::kMfmasN]); });
       pin_schedule();
-      if (Alternates) __builtin_amdgcn_s_setprio(0), __builtin_amdgcn_s_barrier();
-      if (left >= Stages) b.template issue<kSlot, kStep>(chunk + Stages);
+      if (kAlternates) __builtin_amdgcn_s_setprio(0), __builtin_amdgcn_s_barrier();
+      if (left >= kStages) b.template issue<kSlot, kStep>(chunk + kStages);
       pin_schedule();
     });
+    current = after(1);
   };
-  constexpr u32 kRolled = (kChunks - 1) / Stages * Stages;
+  constexpr u32 kRolled = (kChunks - 1) / kStages * kStages;
 #pragma nounroll
-  for (u32 chunk = 0; chunk < kRolled; chunk += Stages)
-    unroll<Stages>([&](auto slot) { take_chunk(chunk + slot, slot, kChunks + Stages); });
+  for (u32 chunk = 0; chunk < kRolled; chunk += kStages)
+    unroll<kStages>([&](auto slot) { take_chunk(chunk + slot, slot, kChunks + kStages); });
   unroll<kChunks - kRolled>(
       [&](auto slot) { take_chunk(kRolled + slot, slot, kChunks - 1 - kRolled - slot); });
-  if (Alternates && !is_late) __builtin_amdgcn_s_barrier();
+  if (kAlternates && !is_late) __builtin_amdgcn_s_barrier();
 
   // Epilogue. The waves add up their parts of K where A was, once nothing is on its way there.
   if constexpr (T::kWavesK > 1) {
     asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
     lds_barrier();
   }
-  epilogue(acc, lds.sums);
+  Epilogue::finish(acc, lds.sums, tile, call);
+}
+
+template <class T, class Scheduler, template <class, class, class> class LoaderA, class Epilogue,
+          class Pipeline>
+void launch(u32 workgroups, const MatrixA& a, const uint8_t* b, const uint8_t* b_scales,
+            const typename Scheduler::Call& call, Queue queue) {
+  hipLaunchKernelGGL((gemm<T, Scheduler, LoaderA, Epilogue, Pipeline>), dim3(workgroups),
+                     dim3(T::kThreads), 0, queue, a.values, b, b_scales, a.rows, a, call);
 }
 
 }  // namespace mxfp4::core

@@ -5,16 +5,22 @@
 
 namespace mxfp4::core {
 
-template <class T>
+// A CU's loads return in order, so one that hits in L2 waits for any miss before it. If all the
+// workgroups that share A or B miss on the same chunk, every load takes as long as a miss. With a
+// Stagger, they take each four runs of that many chunks in different orders: each fetches its own
+// run, and then finds the other three in L2.
+template <class T, u32 Stagger>
 class KIterator {
   static constexpr u32 kBlocks = T::K / kBlock, kGroups = ceil_div(kBlocks, kGroupBlocks);
+  static_assert((Stagger & (Stagger - 1)) == 0, "the stagger must be a power of two");
 
  public:
   static constexpr u32 kChunks = ceil_div(kGroups, T::kWavesK* T::kSplitK);
   static constexpr bool kIsRagged = kBlocks % kGroupBlocks != 0;
 
   MXFP4_BLOCK explicit KIterator(const typename T::Place& place)
-      : first_(place.split * kChunks * T::kWavesK + place.wave_k) {}
+      : first_(place.split * kChunks * T::kWavesK + place.wave_k),
+        order_((place.row / T::kRows + place.column / T::kColumns) % 4 * Stagger) {}
 
   // For the scalar part of a load's offset. Past the wave's last group, the load gives zeros.
   MXFP4_BLOCK u32 offset(u32 chunk, u32 group_bytes) const {
@@ -30,9 +36,12 @@ class KIterator {
   }
 
  private:
-  MXFP4_BLOCK u32 group(u32 chunk) const { return first_ + chunk * T::kWavesK; }
+  MXFP4_BLOCK u32 group(u32 chunk) const {
+    constexpr u32 kStaggered = Stagger ? kChunks & -(4 * Stagger) : 0;
+    return first_ + (chunk < kStaggered ? chunk ^ order_ : chunk) * T::kWavesK;
+  }
 
-  const u32 first_;
+  const u32 first_, order_;
 };
 
 }  // namespace mxfp4::core

@@ -1,7 +1,8 @@
 // The ways in which the core brings A into LDS, and B into registers.
 //
-// A loader of A has two moves for each chunk: `issue` starts its loads, and `commit` waits for them
-// and leaves the chunk in an LDS buffer. `Slot` says which registers hold it meanwhile.
+// A loader of A has two moves for each chunk: `issue` starts its loads, a part in each step, and
+// `commit` waits for them and leaves the chunk in an LDS buffer. `Slot` says which registers hold
+// it meanwhile.
 #pragma once
 
 #include "blocks/layout.hpp"
@@ -12,7 +13,6 @@ namespace mxfp4::core {
 
 using Op = Mfma<16>;
 constexpr u32 kGroupSteps = kGroupBlocks / Op::kBlocks, kLdsBytes = 160 * 1024;
-constexpr u32 kNoRow = ~0u;  // what a scheduler gives for a row of its tile that A lacks
 
 // One group of quantized A, with its scales shuffled as B's are.
 template <u32 Rows>
@@ -30,8 +30,32 @@ struct GroupOfA {
   }
 };
 
+// Where a thread's loads start, in each of its passes down a tile. Rows that follow one another
+// take one register between them. A row that A lacks lies past its end, or is never stored.
+template <u32 Passes, u32 PassRows, bool Gathers>
+class RowStarts {
+ public:
+  // `within(pass)` is the offset within the row.
+  template <class Tile, class Within>
+  MXFP4_BLOCK RowStarts(const Tile& tile, u32 first_row, u32 row_bytes, Within within)
+      : pass_bytes_(Gathers ? 0 : PassRows * row_bytes) {
+    unroll<(Gathers ? Passes : 1)>([&](auto i) {
+      const u32 row = tile.row_of_a(first_row + i * PassRows);
+      starts_[i] = Gathers && row == kNowhere ? kNowhere : row * row_bytes + within(i);
+      asm("" : "+v"(starts_[i]));  // or it keeps both halves of a 64-bit product
+    });
+  }
+
+  MXFP4_BLOCK u32 of_lane(u32 pass) const { return starts_[Gathers ? pass : 0]; }
+  MXFP4_BLOCK u32 of_wave(u32 pass) const { return pass * pass_bytes_; }
+
+ private:
+  const u32 pass_bytes_;
+  u32 starts_[Gathers ? Passes : 1];
+};
+
 // Floats, which go through registers and are quantized on the way.
-template <class T, int Stages>
+template <class T, class Pipeline, class Tile>
 class FusedA {
   static constexpr u32 kThreads = T::kWavesN * kLanes;  // that share a group
   static constexpr u32 kBlockLanes = T::kRows * kGroupBlocks * 2 >= kThreads ? 2 : 4;
@@ -42,27 +66,22 @@ class FusedA {
  public:
   using Group = GroupOfA<T::kRows>;
   // A tall tile has no registers to spare.
-  static constexpr u32 kAhead = T::kRows > 64 ? 1 : Stages, kBuffers = 2;
+  static constexpr u32 kAhead = T::kRows > 64 ? 1 : Pipeline::kStages, kBuffers = 2;
 
-  template <class Tile>
   MXFP4_BLOCK FusedA(const MatrixA& a, const Tile& tile)
       : a_(a),
         values_(a.value_buffer(2 * T::K)),
         k_(tile.place),
         row_(thread_id() % kThreads / kRowThreads),
-        part_(thread_id() % kRowThreads) {
-    unroll<kPasses>([&](auto i) {
-      const u32 row = tile.row_of_a(row_ + i * kPassRows);
-      starts_[i] = row < a.rows ? row * a.row_bytes + part_ * (2 * kBlock / kBlockLanes) : kNowhere;
-    });
-  }
+        part_(thread_id() % kRowThreads),
+        starts_(tile, row_, a.row_bytes, [&](u32) { return part_ * (2 * kBlock / kBlockLanes); }) {}
 
-  template <int Slot>
+  template <int Slot, int Step>
   MXFP4_BLOCK void issue(u32 chunk, Group&) {
-    unroll<kPasses>([&](auto i) {
-      raw_[Slot][i] =
-          RawBlock<kBlockLanes>::load(values_, starts_[i] | k_.mask(chunk, part_ / kBlockLanes),
-                                      k_.offset(chunk, 2 * kBlock * kGroupBlocks));
+    unroll<(Step == 0 ? kPasses : 0)>([&](auto i) {
+      raw_[Slot][i] = RawBlock<kBlockLanes>::load(
+          values_, starts_.of_lane(i) | k_.mask(chunk, part_ / kBlockLanes),
+          starts_.of_wave(i) + k_.offset(chunk, 2 * kBlock * kGroupBlocks));
     });
   }
 
@@ -83,86 +102,83 @@ class FusedA {
  private:
   const MatrixA& a_;
   const Buffer values_;
-  const KIterator<T> k_;
+  const KIterator<T, Pipeline::kStagger> k_;
   const u32 row_, part_;
-  u32 starts_[kPasses];
-  RawBlock<kBlockLanes> raw_[Stages][kPasses];
+  const RowStarts<kPasses, kPassRows, Tile::kGathers> starts_;
+  RawBlock<kBlockLanes> raw_[Pipeline::kStages][kPasses];
 };
 
 // FP4 values, which go straight to LDS. Only their scales pass through registers, a byte at a time,
 // so that they can have any layout.
-template <class T, int Stages>
-class QuantizedA {
+template <class T, class Pipeline, class Tile>
+class PackedA {
   static constexpr u32 kPassRows = T::kWavesN * kLanes / kGroupBlocks;
   static constexpr u32 kPasses = ceil_div(T::kRows, kPassRows);
 
  public:
   using Group = GroupOfA<kPasses * kPassRows>;
-  static constexpr u32 kBuffers = smaller(Stages + 1, kLdsBytes / (T::kWavesK * sizeof(Group)));
+  // It leaves room for eight waves on a CU.
+  static constexpr u32 kFitting = kLdsBytes / ceil_div(8, T::kWaves) / (T::kWavesK * sizeof(Group));
+  static constexpr u32 kBuffers = kFitting < 2 ? 2 : smaller(Pipeline::kStages + 1, kFitting);
   static constexpr u32 kAhead = kBuffers - 1;
 
-  template <class Tile>
-  MXFP4_BLOCK QuantizedA(const MatrixA& a, const Tile& tile)
+  MXFP4_BLOCK PackedA(const MatrixA& a, const Tile& tile)
       : values_(a.value_buffer(T::K / 2)),
         scales_(a.scale_buffer(T::K)),
         k_(tile.place),
         scale_group_bytes_(a.scale_group_bytes),
-        wave_row_(tile.place.wave_n * kLanes / kGroupBlocks) {
-    unroll<kPasses>([&](auto i) {
-      const u32 row =
-          T::kRows % kPassRows == 0 || own_row(i) < T::kRows ? tile.row_of_a(own_row(i)) : kNoRow;
-      value_starts_[i] = row < a.rows ? row * a.row_bytes + 16 * own_block(i) : kNowhere;
-      scale_starts_[i] = row < a.rows ? a.scale_at(row, lane_id() % kGroupBlocks) : kNowhere;
-    });
-  }
+        wave_row_(tile.place.wave_n * kLanes / kGroupBlocks),
+        value_starts_(tile, own_row(), a.row_bytes,
+                      [&](u32 pass) { return 16 * value_block(pass); }),
+        scale_starts_(tile, own_row(), a.scale_row_bytes,
+                      [&](u32) { return own_block() * a.scale_block_bytes; }) {}
 
-  template <int Slot>
+  template <int Slot, int Step>
   MXFP4_BLOCK void issue(u32 chunk, Group& to) {
-    unroll<kPasses>([&](auto i) {
+    unroll<(Step == 0 ? kPasses : 0)>([&](auto i) {
       values_.load_to_lds(to.values[wave_row_ + i * kPassRows],
-                          value_starts_[i] | k_.mask(chunk, own_block(i)),
-                          k_.offset(chunk, 16 * kGroupBlocks));
+                          value_starts_.of_lane(i) | k_.mask(chunk, value_block(i)),
+                          value_starts_.of_wave(i) + k_.offset(chunk, 16 * kGroupBlocks));
     });
-    unroll<kPasses>([&](auto i) {
+    unroll<(Step == 1 ? kPasses : 0)>([&](auto i) {
       scales_of_[Slot][i] =
-          scales_.load<uint8_t>(scale_starts_[i] | k_.mask(chunk, lane_id() % kGroupBlocks),
-                                k_.offset(chunk, scale_group_bytes_));
+          scales_.load<uint8_t>(scale_starts_.of_lane(i) | k_.mask(chunk, own_block()),
+                                scale_starts_.of_wave(i) + k_.offset(chunk, scale_group_bytes_));
     });
   }
 
   // Loads return in order, so the wait for the scales covers the values too.
   template <int Slot>
   MXFP4_BLOCK void commit(Group& to) const {
-    unroll<kPasses>([&](auto i) {
-      to.scale(i * kPassRows, own_row(0), lane_id() % kGroupBlocks) = scales_of_[Slot][i];
-    });
+    unroll<kPasses>(
+        [&](auto i) { to.scale(i * kPassRows, own_row(), own_block()) = scales_of_[Slot][i]; });
   }
 
  private:
+  MXFP4_BLOCK u32 own_row() const { return wave_row_ + lane_id() / kGroupBlocks; }
+  static MXFP4_BLOCK u32 own_block() { return lane_id() % kGroupBlocks; }
   // A lane's 16 bytes land beside its neighbour's, so it loads the block that belongs there.
-  MXFP4_BLOCK u32 own_row(u32 pass) const {
-    return wave_row_ + lane_id() / kGroupBlocks + pass * kPassRows;
-  }
-  MXFP4_BLOCK u32 own_block(u32 pass) const {
-    return Group::swizzled(own_row(kPassRows % 16 ? pass : 0), lane_id() % kGroupBlocks);
+  MXFP4_BLOCK u32 value_block(u32 pass) const {
+    return Group::swizzled(own_row() + pass * kPassRows % 16, own_block());
   }
 
   const Buffer values_, scales_;
-  const KIterator<T> k_;
+  const KIterator<T, Pipeline::kStagger> k_;
   const u32 scale_group_bytes_, wave_row_;
-  u32 value_starts_[kPasses], scale_starts_[kPasses];
-  uint8_t scales_of_[Stages][kPasses];
+  const RowStarts<kPasses, kPassRows, Tile::kGathers || kPassRows % 16 != 0> value_starts_;
+  const RowStarts<kPasses, kPassRows, Tile::kGathers> scale_starts_;
+  uint8_t scales_of_[Pipeline::kStages][kPasses];
 };
 
 // A wave's columns of B. They are shuffled for the MFMA, so they go straight into its registers.
-template <class T, int Stages, Scope Cache>
+template <class T, class Pipeline>
 class DirectB {
   static_assert(T::kMfmasN % 2 == 0, "a wave's columns must be a multiple of 32");
   static constexpr u32 kPairs = T::kMfmasN / 2;  // of MFMAs, whose scales share a dword
 
  public:
-  Words4 values[Stages][kGroupSteps][T::kMfmasN];
-  u32 scales[Stages][kPairs];
+  Words4 values[Pipeline::kStages][kGroupSteps][T::kMfmasN];
+  u32 scales[Pipeline::kStages][kPairs];
 
   template <class Tile>
   MXFP4_BLOCK explicit DirectB(const Tile& tile)
@@ -178,20 +194,20 @@ class DirectB {
     const u32 lane = 16 * lane_id() | k_.mask(chunk, Step * Op::kBlocks + Op::lane_block());
     if constexpr (Step == kGroupSteps - 1)
       unroll<kPairs>([&](auto pair) {
-        scales[Slot][pair] = scales_.load<u32, Cache>(
+        scales[Slot][pair] = scales_.load<u32, Pipeline::kCacheB>(
             4 * lane_id(), columns_[pair] * scale_columns(T::K) + k_.offset(chunk, 256));
       });
     unroll<T::kMfmasN>([&](auto n) {
-      const u32 start = (columns_[n / 2] + n % 2 * 16) * (T::K / 2);
-      values[Slot][Step][n] = values_.load<Words4, Cache>(
-          lane + Step * Op::kBlocks * 256, start + k_.offset(chunk, 256 * kGroupBlocks));
+      const u32 start = (columns_[n / 2] + n % 2 * 16) * (T::K / 2) + Step * Op::kBlocks * 256;
+      values[Slot][Step][n] = values_.load<Words4, Pipeline::kCacheB>(
+          lane, start + k_.offset(chunk, 256 * kGroupBlocks));
     });
   }
 
   // Past the end of K the values are zeros, but the scales are padding and may be NaN.
   template <int Slot>
   MXFP4_BLOCK void clear_padding(u32 chunk) {
-    if constexpr (KIterator<T>::kIsRagged) {
+    if constexpr (KIterator<T, Pipeline::kStagger>::kIsRagged) {
       const u32 real = (k_.mask(chunk, Op::lane_block()) ? 0 : 0xffff) |
                        (k_.mask(chunk, Op::lane_block() + Op::kBlocks) ? 0 : 0xffff0000);
       unroll<kPairs>([&](auto pair) { scales[Slot][pair] &= real; });
@@ -200,7 +216,7 @@ class DirectB {
 
  private:
   const Buffer values_, scales_;
-  const KIterator<T> k_;
+  const KIterator<T, Pipeline::kStagger> k_;
   u32 columns_[kPairs];
 };
 

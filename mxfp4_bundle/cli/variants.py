@@ -53,6 +53,7 @@ def _chosen(catalog: Catalog, path: Path, span: Span) -> tuple[Choice, str]:
     else:
         if entry := config.entry_for(span.shape):
             return entry.choice, f"Listed at {path}:{entry.line}."
+        catalog = config.catalog
         why += f" It is not listed, so `fallback: {config.fallback}` applies."
     *lower, last = catalog.cover(span)
     return last, why + "".join(f"\nFor {piece.label}, it is {piece}." for piece in lower)

@@ -112,6 +112,49 @@ def test_every_fp16_value_and_every_code_quantizes_as_it_should(library):
     )
 
 
+def forms_of(a):
+    """Each with its scales, if it is quantized."""
+    codes, scales = (each.cuda() for each in reference.quantize(a.cpu()))
+
+    def sliced(tensor):
+        wide = tensor.new_empty(len(tensor), tensor.shape[1] + 48)
+        return wide[:, 16:-32].copy_(tensor)
+
+    return {
+        "fp16": (a.half(), None),
+        "strided": (sliced(a), None),
+        "quantized": (codes, scales),
+        "quantized, strided": (sliced(codes), sliced(scales)),
+        "column-major scales": (codes, scales.T.contiguous().T),
+    }
+
+
+@pytest.mark.skipif(not torch.version.hip, reason="this GPU runs no HIP")
+@pytest.mark.parametrize("m", [5, 33])
+def test_any_a_goes_straight_into_the_gemm(library, m):
+    case = Case(library, m, 128, 1024)
+    a = case.a.half().bfloat16()  # whose values both types hold
+    wanted = library.mxfp4_mm(a, *case.weights)
+    case.check(wanted)
+    for name, (values, scales) in forms_of(a).items():
+        with torch.profiler.profile() as profile:
+            found = library.mxfp4_mm(values, *case.weights, a_scale=scales, dtype=torch.bfloat16)
+        kernels = [e.name for e in profile.events() if e.device_type.name == "CUDA"]
+        assert torch.equal(found, wanted), name
+        assert len(kernels) == (2 if m > 16 and scales is None else 1), (name, kernels)
+
+
+def test_fp16_is_quantized_exactly_by_the_gemm_too(library):
+    halves = torch.arange(2**16).short().view(torch.float16)
+    a = halves[halves.isfinite()].view(-1, 32).roll(5, 1).reshape(62, 1024)
+    case = Case(library, 1, 128, 1024)
+    for rows in a.split([16, 16, 30]):
+        codes, scales = (each.cuda() for each in reference.quantize(rows))
+        found = library.mxfp4_mm(rows.cuda(), *case.weights, dtype=torch.float32)
+        wanted = library.mxfp4_mm(codes, *case.weights, a_scale=scales, dtype=torch.float32)
+        assert torch.equal(found, wanted)
+
+
 def test_fp16_results_keep_their_precision(library):
     case = Case(library, 5, 128, 1024, torch.float16)
     output = library.mxfp4_mm(case.a, *case.weights, case.bias)

@@ -110,13 +110,13 @@ def parse_config(text: str, path: Path) -> Config:
     listings = read_listings(fields["shapes"])
     if not listings and fallback == "error":
         raise fields["shapes"].error("with no shapes and `fallback: error`, nothing could run")
-    catalog = Catalog(path.parent)
+    target = fields["target"].option("target", TARGETS) if "target" in fields else Config.target
+    catalog = Catalog(path.parent, target)
     entries = tuple(
         Entry(choice, listing.node.line, listing.calls)
         for listing in listings
         for choice in _choices(listing, catalog)
     )
-    target = fields["target"].option("target", TARGETS) if "target" in fields else Config.target
     return Config(path, leaderboard, gpu, fallback, entries, catalog, target)
 
 

@@ -21,7 +21,8 @@ _WORTH_A_KERNEL = 1.08  # a piece gets a kernel of its own if its neighbour's is
 class Catalog:
     """A project's own variants and the packaged ones. Each is read when it is first needed."""
 
-    def __init__(self, project_dir: Path | None = None) -> None:
+    def __init__(self, project_dir: Path | None = None, target: str = "leaderboard") -> None:
+        self._is_library = target == "library"
         self.project = Project(project_dir)
         self.templates = Templates(self.project)
         paths = {
@@ -47,7 +48,7 @@ class Catalog:
             path = self._paths[name]
             if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
                 raise InputError(f"{path}: name a variant with letters, digits, `_` and `-` only")
-            self._loaded[name] = read_variant(path, self.project, self.templates)
+            self._loaded[name] = read_variant(path, self.project, self.templates, self._is_library)
         return self._loaded[name]
 
     def choose(

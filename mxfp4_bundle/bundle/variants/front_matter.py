@@ -33,7 +33,7 @@ def _front_matter(path: Path) -> tuple[Node, dict[str, Node]]:
     return root, root.fields("the front matter", _KEYS, required=["summary"])
 
 
-def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
+def read_variant(path: Path, project: Project, templates: Templates, is_library: bool) -> Variant:
     root, fields = _front_matter(path)
     if base := fields.get("based_on"):
         name = base.text("based_on")
@@ -87,6 +87,7 @@ def read_variant(path: Path, project: Project, templates: Templates) -> Variant:
         estimate=expression("estimate"),
         flags=tuple(_expression(node, "a flag") for node in items("flags")),
         takes=("epilogue",) * has_epilogue + ("fp32",) * has_fp32 + ("any_a",) * any_a,
+        is_library=is_library,
         project=project,
         templates=templates,
     )

@@ -131,7 +131,7 @@ class Choice:
         expression = self.variant.preference
         if expression is None:
             return 0
-        value = expression.evaluate(self.values)
+        value = expression.evaluate({"library": self.variant.is_library} | self.values)
         if not isinstance(value, int | float):
             raise InputError(f"{expression.where}: preference must be a number, not {value!r}")
         return value
@@ -158,6 +158,7 @@ class Variant:
     takes: tuple[
         str, ...
     ]  # of a library's call: `epilogue` for `out` and a bias, `fp32` for those in fp32
+    is_library: bool  # its project
     project: Project
     templates: Templates
 

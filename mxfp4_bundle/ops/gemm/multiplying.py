@@ -16,6 +16,7 @@ from mxfp4_bundle.emitted.tensors import (
     E8M0_TYPES,
     FP4_TYPES,
     MAX_TENSOR_BYTES,
+    MAX_TILE_ROWS,
     has_dtype,
     is_dense,
     next_multiple,
@@ -65,11 +66,12 @@ def layout_of(a: torch.Tensor, a_scale: torch.Tensor | None) -> dict[str, Any]:
     """The fields of `Problem` that describe A, if its rows can be read 16 bytes at a time."""
     row_bytes = (a.stride(0) if len(a) > 1 else a.shape[1]) * a.element_size()
     fields: dict[str, Any] = {"a_row_bytes": row_bytes, "a_is_half": a.dtype == torch.float16}
-    extents = [len(a) * row_bytes]
+    rows = next_multiple(len(a), MAX_TILE_ROWS)
+    extents = [rows * row_bytes]
     if a_scale is not None:
         down, across = a_scale.stride()
         fields.update(a_scale=a_scale, a_scale_row_bytes=down, a_scale_block_bytes=across)
-        extents.append(len(a) * down + (a_scale.shape[1] + 8) * across)
+        extents.append(rows * down + (a_scale.shape[1] + 8) * across)
     is_aligned = a.stride(1) == 1 and row_bytes and (a.data_ptr() | row_bytes) % 16 == 0
     return fields if is_aligned and max(extents) <= MAX_TENSOR_BYTES else {}
 
