@@ -51,10 +51,10 @@ def test_the_starter_lists_the_leaderboards_shapes_in_comments():
 
 
 def test_anothers_file_is_told_that_it_gets_only_the_projects_shapes(capsys):
-    checked_shapes(Path("dist/submission.py"))
+    checked_shapes(Path("dist/submission.py"), GEMM)
     assert not capsys.readouterr().err
     Path("theirs.py").write_text("def custom_kernel(data): ...")
-    assert set(checked_shapes(Path("theirs.py"))) == {Shape(12, 256, 512)}
+    assert set(checked_shapes(Path("theirs.py"), GEMM)) == {Shape(12, 256, 512)}
     assert "only the shapes in ./shapes.yaml" in capsys.readouterr().err
 
 

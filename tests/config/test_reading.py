@@ -88,7 +88,7 @@ BAD = [
     ("shapes:\n- [" + "9" * 5000 + ", 64, 64]\n", 2, "m must be a whole number"),
     ("shapes:\n- shape: 4x64x64\n  variant: splat\n", 3, "did you mean split?"),
     ("shapes:\n- {shape: 99x64x512, variant: split}\n", 2, "M must be at most 64"),
-    ("shapes:\n- {shape: 1-4x64x512, variant: staged}\n", 2, "serves one M"),
+    ("shapes:\n- {shape: 1-4x64x512, variant: staged}\n", 2, "serves one batch size"),
     ("shapes:\n- {shape: 4x64x512, params: {split_k: 2}}\n", 2, "name it with `variant:`"),
     ("shapes:\n- shape: 4x64x512\n  variant: split\n  params: {wde: true}\n", 4, "mean wide?"),
     ("shapes:\n- {m: 4, n: 64\n- 4x64x64\n", 4, "flow mapping from line 2"),

@@ -237,15 +237,16 @@ def test_a_large_batch_goes_in_parts_and_is_reported(library):
 
 
 def test_a_batch_past_32_bit_offsets_is_split(library, monkeypatch):
-    parts, names = [], library.multiply.__globals__
-    monkeypatch.setitem(names, "run_plan", lambda a, *rest: parts.append(len(a)) or rest[3])
-    monkeypatch.setitem(names, "checked_operands", lambda a, a_scale, b, scales: (a, b))
+    parts, names = [], library.multiply_matrices.__globals__
+    monkeypatch.setitem(names, "multiply_rows", lambda a, *rest: parts.append(len(a)) or rest[4])
+    monkeypatch.setitem(names, "checked_weights", lambda b, *rest: b)
+    monkeypatch.setitem(names, "checked_depth", lambda a, a_scale: 64)
     monkeypatch.setattr(torch.cuda, "device", lambda device: torch.no_grad())
     a, b = (
         torch.empty(size, dtype=torch.bfloat16, device="meta")
         for size in ((40000, 64), (57344, 32))
     )
-    library.multiply(a, None, b, None, None, None, torch.bfloat16, 0)
+    library.multiply_matrices(a, None, b, None, None, None, torch.bfloat16, 0)
     assert parts == [18688, 18688, 2624] and 2 * parts[0] * 57344 < 2**31
 
 

@@ -8,9 +8,9 @@ from mxfp4_bundle.emitted.plans import FALLBACKS, Plan, launch_plan, listed_plan
 
 
 def find_plan(m: int, n: int, k: int) -> Plan:
-    # Unless K is a multiple of 256, aiter's kernels multiply by the scales' padding.
-    stock = FALLBACKS.get("aiter_stock") if k % 256 == 0 else None
-    if plan := listed_plan("gemm", m, n, k) or stock or FALLBACKS.get("generic"):
+    # Unless K is a multiple of 256, any other fallback would multiply by the scales' padding.
+    fallbacks = (plan for plan in FALLBACKS.values() if plan.variant == "generic" or k % 256 == 0)
+    if plan := listed_plan("gemm", m, n, k) or next(fallbacks, None):
         return plan
     raise ValueError(f"no kernel for the shape {m}x{n}x{k}; list it in shapes.yaml")
 
