@@ -158,16 +158,18 @@ class Replay:
         # Two laps of the trace show what one more costs, while it overlaps the one before.
         starts = min(self._starts, 2 * self._traced)
         job = self._replay(parameters, starts, *((cycles, segments) if in_detail else ()))
-        total = job.cycles + self._idle_cycles(parameters)
+        total = job.cycles
         if laps := (self._starts - starts) / self._traced:
             total += laps * (job.cycles - self._replay(parameters, self._traced).cycles)
+        # Idle workgroups first go through the places that working ones leave free.
+        free = max(1 - self._working / hardware.COMPUTE_UNITS / self._resident, 0)
+        total += max(self._idle_cycles(parameters) - free * total, 0)
 
         span, waves_time = max(job.cycles, 1), max(sum(job.activities), 1)
         resources = {name: busy / span for name, busy in zip(RESOURCES, job.busy, strict=True)}
         # The clock falls as the matrix units draw power.
         copies = self._working / starts
         power = job.busy[1] * self._units * copies / hardware.COMPUTE_UNITS / max(total, 1)
-        self.dbg = (total, power, resources)
         return Timing(
             total * (1 + parameters.mfma_throttle * power**2) / hardware.CYCLES_PER_US,
             {

@@ -136,11 +136,14 @@ def _sampled(runs: _Runs, first: Trace, finishes: bool) -> Workload | None:
     xcd_units = math.ceil(min(working, _CUS) / _XCDS)
     units = min(max(_SAMPLE_INSTRUCTIONS // (len(first.events) * depth), 1), xcd_units)
 
-    # If none is idle, workgroup i starts on CU i % 256.
-    xcd = np.arange(0, total, _XCDS)
-    is_ours = (xcd % _CUS < units * _XCDS) & (xcd < depth * _CUS)
+    # Those from the middle are the most typical. If none is idle, workgroup i is on CU i % 256.
+    start = working // (depth * _CUS) // 2 * depth * _CUS
+    xcd = np.roll(np.arange(0, total, _XCDS), -start // _XCDS)
+    place = xcd - start - (xcd_units - units) // 2 * _XCDS
+    is_ours = (place >= 0) & (place < depth * _CUS) & (place % _CUS < units * _XCDS)
     candidates = xcd[np.argsort(~is_ours, kind="stable")]
-    traces, found = [first], 1
+    traces = [first] if 0 in xcd[is_ours] else []
+    found = len(traces)
     for _ in range(_SEARCHES):
         for trace in runs.run(runs.left(candidates)[: units * depth - found]):
             groups = trace.events["workgroup"]
@@ -154,7 +157,8 @@ def _sampled(runs: _Runs, first: Trace, finishes: bool) -> Workload | None:
         runs.run(np.arange(total), trace=False)
     if runs.failure:
         return None
-    ours, units, scale = _joined(traces), min(units, found), working / found
+    ours, found = _joined(traces if found else [first]), max(found, 1)
+    units, scale = min(units, found), working / found
     laps = scale * units / min(working, _CUS)
     buffers = _sampled_buffers(runs.device, ours, glimpsed, scale, laps)
     return _workload(launch, ours, units, buffers, working, idle, ours.events, scale)

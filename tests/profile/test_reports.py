@@ -102,7 +102,8 @@ def test_no_mean_is_taken_over_fewer_shapes():
 def test_the_terminal_keeps_each_row_on_one_line(width):
     text = printed(profile(8, 18), profile(16, 16), width=width)
     assert max(map(len, text.splitlines())) <= width
-    assert re.search(r"\n16x2112x7168 +instruction issue +6.43 +18.00 +16.00 +1.12", text)
+    floor = f"{load_parameters().ranked_floor_us:.2f}"
+    assert re.search(rf"\n16x2112x7168 +instruction issue +{floor} +18.00 +16.00 +1.12", text)
     assert re.search(r"\n16x2112x7168 .*1,000,000 +1,000,000 +1.00", text)
 
 

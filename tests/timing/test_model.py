@@ -179,6 +179,13 @@ def test_a_sample_of_a_grid_that_is_an_upper_bound_agrees_with_the_whole(works, 
     assert sample.span_us == pytest.approx(whole.span_us, rel=0.12)
 
 
+def test_a_shared_expert_at_the_start_of_a_grid_does_not_pass_for_all():
+    experts = np.maximum(np.arange(1024, dtype="i4") - 126, 1)
+    options = {"grid": 1024, "block": 256, "lds": 128 << 10, "size": 64 << 20, "whole": False}
+    launch = estimate("grouped", data=experts.tobytes(), **options)
+    assert launch.memory_bytes == pytest.approx(experts.max() << 16, rel=0.15)
+
+
 def test_a_sampled_launch_with_no_mfma_still_writes_all_that_the_next_may_read():
     device, grid = Device(), 7000
     out = device.allocate(4 * grid, "out", defined=True)
