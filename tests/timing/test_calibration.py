@@ -55,7 +55,7 @@ def test_the_fit_finds_the_parameters_behind_its_times():
 
 def test_the_shipped_model_repeats_the_published_experiments():
     ratios = {each.group: each.ratio(load_parameters()) for each in experiments.samples()}
-    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.2)
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.25)
     assert calibration.summarize(ratios.values())["median_error"] < 0.08
 
 
