@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.emulator import Device
-from mxfp4_bundle.fake_rocm import hip
+from mxfp4_bundle.fake_rocm import machine
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 
 
@@ -46,7 +46,7 @@ class RecordingGpu(EmulatedGpu):
 if __name__ == "__main__":
     submission, output = map(Path, sys.argv[1:])
     gpu = RecordingGpu()
-    hip.install(gpu)
+    machine.install(gpu, None)
     result = runpy.run_path(str(submission)).get("RESULT")
     findings = list(map(vars, gpu.activity.findings))
     notes = {"launches": gpu.launches, "findings": findings, "freed": gpu.freed}

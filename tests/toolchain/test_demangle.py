@@ -5,7 +5,7 @@ from mxfp4_bundle.codeobject.demangle import display_name
 NAMES = {
     "_Z4gemmILi16EEvPf": "gemm<16>",
     "_Z5scaleIDF16_EvPT_": "scale<_Float16>",
-    "_Z5scaleIDF16bEvPT_": "scale<std::bfloat16_t>",
+    "_Z5scaleIDF16bEvPT_": "scale<__bf16>",
     "_ZN12_GLOBAL__N_14copyEPFviE": "copy",
     "_ZN5aiter6f4gemmE": "aiter::f4gemm",
     "add_kernel": "add_kernel",

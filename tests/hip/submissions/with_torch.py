@@ -35,7 +35,7 @@ module = load_inline(
     functions=["run"],
     extra_cuda_cflags=["-O3"],
 )
-given = torch.ones(3, 5, dtype=torch.bfloat16)
+given = torch.ones(3, 5, dtype=torch.bfloat16, device="cuda")
 output = module.run(given)
 RESULT = {"pointers": [given.data_ptr(), output.data_ptr()]}
 RESULT["output"] = [list(output.shape), str(output.dtype)]

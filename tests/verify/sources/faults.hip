@@ -298,7 +298,7 @@ KERNEL(deadlock) {
 
 TWINS(refill_under_read) {
   __shared__ u32 lds[128];
-  lds[t] = t;
+  lds[t] = ~t;  // storing the value that is there would be no fault
   __syncthreads();
   u32 value;
   asm volatile("ds_read_b32 %0, %1" : "=v"(value) : "v"(LDS(lds + t)) : "memory");
