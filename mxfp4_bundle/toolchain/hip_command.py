@@ -41,6 +41,7 @@ _ROCM_HEADER = re.compile(
 _ROCM_NAME = re.compile(
     r"(?:undeclared identifier|unknown type name|unknown builtin) '(__\w+)'"
     r"|no matching function for call to '(__(?:amd|hip)_cvt\w+)'"
+    r"|'(?:const )?(__hip_fp8(?:x\d)?_e\w+|__hip_cvt_\w+_to_fp8\w*)"
     r"|no \w+ named '(\w+)' in (?:namespace )?'(?:at|c10)::(?:cuda|hip)"
 )
 

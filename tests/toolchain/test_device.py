@@ -259,3 +259,9 @@ def test_binaries_that_no_mi355x_would_load():
     for damaged in (b"text", binary[:200], b"__CLANG_OFFLOAD_BUNDLE__"):
         with pytest.raises(BinaryError):
             load_binary(damaged)
+
+
+def test_a_gap_in_our_fp8_types_is_unjudged():
+    source = "#include <hip/hip_fp8.h>\n__global__ void k(__hip_fp8_e4m3* out) { *out = 0.1; }"
+    with pytest.raises(UnjudgedError, match="__hip_fp8_e4m3 is not available"):
+        compile_device(source, [])

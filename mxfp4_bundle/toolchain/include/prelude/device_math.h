@@ -37,8 +37,10 @@
 #define MXB_DECLARE_OCML(name, ...)                                    \
   extern "C" __device__ float __ocml_##name##_f32(__VA_ARGS__(float)); \
   extern "C" __device__ double __ocml_##name##_f64(__VA_ARGS__(double));
-#define MXB_ONE(T) T
-#define MXB_TWO(T) T, T
+#define MXB_ONE(T) T x
+#define MXB_TWO(T) T x, T y
+#define MXB_THREE(T) T x, T y, T z
+#define MXB_FOUR(T) T x, T y, T z, T w
 #define MXB_BUILTIN_1(name) MXB_UNARY_AS(float, double, name, __builtin_##name##f, __builtin_##name)
 #define MXB_BUILTIN_2(name) MXB_BINARY(name, __builtin_##name##f, __builtin_##name)
 #define MXB_OCML_1(name)          \
@@ -51,15 +53,23 @@
   MXB_DECLARE_OCML(name, MXB_ONE)  \
   MXB_UNARY_AS(float, double, name, __builtin_##name##f, __ocml_##name##_f64)
 // HIP's additions, which std lacks.
-#define MXB_EXTRA_1(name)                                          \
-  MXB_DECLARE_OCML(name, MXB_ONE)                                  \
-  MXB_FN float name##f(float x) { return __ocml_##name##_f32(x); } \
-  MXB_FN double name(double x) { return __ocml_##name##_f64(x); }
+#define MXB_EXTRA(name, ocml, PARAMETERS, ...)                                         \
+  MXB_DECLARE_OCML(ocml, PARAMETERS)                                                   \
+  MXB_FN float name##f(PARAMETERS(float)) { return __ocml_##ocml##_f32(__VA_ARGS__); } \
+  MXB_FN double name(PARAMETERS(double)) { return __ocml_##ocml##_f64(__VA_ARGS__); }
+#define MXB_EXTRA_1(name) MXB_EXTRA(name, name, MXB_ONE, x)
 
 namespace __mxb {
 template <class X, class Y = X>
 struct are_numbers
     : std::integral_constant<bool, std::is_arithmetic<X>::value && std::is_arithmetic<Y>::value> {};
+
+template <class T>
+MXB_FN T squares(int count, const T* x) {
+  T sum = 0;
+  while (count--) sum += *x * *x, ++x;
+  return sum;
+}
 }  // namespace __mxb
 
 // clang-format off
@@ -76,8 +86,13 @@ MXB_OCML_1(erf) MXB_OCML_1(erfc) MXB_OCML_1(lgamma) MXB_OCML_1(tgamma)
 MXB_OCML_2(pow) MXB_OCML_2(atan2) MXB_OCML_2(hypot) MXB_OCML_2(fmod) MXB_OCML_2(remainder)
 MXB_OCML_2(fdim) MXB_OCML_2(nextafter)
 MXB_EXTRA_1(rsqrt) MXB_EXTRA_1(rcbrt) MXB_EXTRA_1(exp10) MXB_EXTRA_1(sinpi) MXB_EXTRA_1(cospi)
-MXB_EXTRA_1(erfinv) MXB_EXTRA_1(erfcinv) MXB_EXTRA_1(erfcx) MXB_EXTRA_1(normcdf)
-MXB_EXTRA_1(normcdfinv) MXB_EXTRA_1(j0) MXB_EXTRA_1(j1) MXB_EXTRA_1(y0) MXB_EXTRA_1(y1)
+MXB_EXTRA_1(erfinv) MXB_EXTRA_1(erfcinv) MXB_EXTRA_1(erfcx)
+MXB_EXTRA_1(j0) MXB_EXTRA_1(j1) MXB_EXTRA_1(y0) MXB_EXTRA_1(y1)
+MXB_EXTRA(normcdf, ncdf, MXB_ONE, x) MXB_EXTRA(normcdfinv, ncdfinv, MXB_ONE, x)
+MXB_EXTRA(cyl_bessel_i0, i0, MXB_ONE, x) MXB_EXTRA(cyl_bessel_i1, i1, MXB_ONE, x)
+MXB_EXTRA(rhypot, rhypot, MXB_TWO, x, y)
+MXB_EXTRA(norm3d, len3, MXB_THREE, x, y, z) MXB_EXTRA(rnorm3d, rlen3, MXB_THREE, x, y, z)
+MXB_EXTRA(norm4d, len4, MXB_FOUR, x, y, z, w) MXB_EXTRA(rnorm4d, rlen4, MXB_FOUR, x, y, z, w)
 MXB_UNARY_AS(long, long, lrint, __builtin_rintf, __builtin_rint)
 MXB_UNARY_AS(long, long, lround, __builtin_roundf, __builtin_round)
 MXB_UNARY_AS(long long, long long, llrint, __builtin_rintf, __builtin_rint)
@@ -92,6 +107,9 @@ MXB_UNARY_AS(int, int, ilogb, __ocml_ilogb_f32, __ocml_ilogb_f64)
   MXB_FN T fma##suffix(T x, T y, T z) { return __builtin_fma##builtin(x, y, z); }              \
   MXB_FN T ldexp##suffix(T x, int power) { return __builtin_amdgcn_ldexp##builtin(x, power); } \
   MXB_FN T scalbn##suffix(T x, int power) { return ldexp##suffix(x, power); }                  \
+  MXB_FN T scalbln##suffix(T x, long power) {                                                  \
+    return ldexp##suffix(x, int(power < -9999 ? -9999 : power > 9999 ? 9999 : power));         \
+  }                                                                                            \
   MXB_FN T frexp##suffix(T x, int* power) { return __builtin_frexp##builtin(x, power); }       \
   MXB_FN T modf##suffix(T x, T* whole) {                                                       \
     *whole = trunc(x);                                                                         \
@@ -103,11 +121,45 @@ MXB_MIXED(float, , f)
 MXB_MIXED(double, , )
 MXB_FN float nanf(const char*) { return __builtin_nanf(""); }
 MXB_FN double nan(const char*) { return __builtin_nan(""); }
-// clang-format off
-MXB_STD(fma) MXB_STD(ldexp) MXB_STD(scalbn) MXB_STD(frexp) MXB_STD(modf) MXB_STD(nan)
-    // clang-format on
+MXB_STD(fma)
+MXB_STD(ldexp)
+MXB_STD(scalbn)
+MXB_STD(scalbln)
+MXB_STD(frexp)
+MXB_STD(modf)
+MXB_STD(nan)
 
-    extern "C" __device__ float __ocml_pown_f32(float, int);
+// `first` and `second` are a Bessel function of the orders 0 and 1.
+#define MXB_BESSEL(T, name, first, second)     \
+  MXB_FN T name(int order, T x) {              \
+    if (!order) return first(x);               \
+    T last = first(x), next = second(x);       \
+    for (int n = 1; n < order; ++n) {          \
+      const T after = 2 * n / x * next - last; \
+      last = next, next = after;               \
+    }                                          \
+    return next;                               \
+  }
+#define MXB_COMPOSED(T, suffix, bits)                                                          \
+  extern "C" __device__ T __ocml_remquo_f##bits(T, T, __attribute__((address_space(5))) int*); \
+  MXB_FN T remquo##suffix(T x, T y, int* quotient) {                                           \
+    int own;                                                                                   \
+    const T rest = __ocml_remquo_f##bits(x, y, (__attribute__((address_space(5))) int*)&own);  \
+    return *quotient = own, rest;                                                              \
+  }                                                                                            \
+  MXB_FN void sincospi##suffix(T x, T* sine, T* cosine) {                                      \
+    *sine = sinpi##suffix(x), *cosine = cospi##suffix(x);                                      \
+  }                                                                                            \
+  MXB_FN T norm##suffix(int count, const T* x) { return sqrt(__mxb::squares(count, x)); }      \
+  MXB_FN T rnorm##suffix(int count, const T* x) {                                              \
+    return rsqrt##suffix(__mxb::squares(count, x));                                            \
+  }                                                                                            \
+  MXB_BESSEL(T, jn##suffix, j0##suffix, j1##suffix)                                            \
+  MXB_BESSEL(T, yn##suffix, y0##suffix, y1##suffix)
+MXB_COMPOSED(float, f, 32)
+MXB_COMPOSED(double, , 64)
+
+extern "C" __device__ float __ocml_pown_f32(float, int);
 extern "C" __device__ double __ocml_pown_f64(double, int);
 MXB_FN float powif(float x, int power) { return __ocml_pown_f32(x, power); }
 MXB_FN double powi(double x, int power) { return __ocml_pown_f64(x, power); }
