@@ -19,7 +19,7 @@ from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.findings import fold
 from mxfp4_bundle.base.places import count_as_users
 from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE
-from mxfp4_bundle.fake_rocm import machine
+from mxfp4_bundle.fake_rocm import machine, triton
 from mxfp4_bundle.fake_rocm.activity import Activity
 
 DEFAULT_SCHEDULE = 2  # a shuffle, since a program is run only once
@@ -113,7 +113,9 @@ class Program:
         if error and not self.gpu.activity.is_cut_short:
             add_cause(found := [error.finding] if hasattr(error, "finding") else [], error)
             is_missing = isinstance(error, ModuleNotFoundError) and "FlyDSL" not in found[0].message
-            if hasattr(error, "finding") or (found[0].kind == "unsupported" and not is_missing):
+            if misfit := triton.misfit(error):  # a program has no runner whose Triton would decide
+                self.gpu.add(replace(found[0], kind="unsupported", message=misfit))
+            elif hasattr(error, "finding") or (found[0].kind == "unsupported" and not is_missing):
                 self.gpu.add(found[0])
         self.tell()
         self.gpu.activity = Activity()

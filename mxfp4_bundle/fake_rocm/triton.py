@@ -5,6 +5,7 @@ import linecache
 import math
 import re
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,12 @@ from mxfp4_bundle.toolchain.compiler import RUNNERS_TRITON
 
 _ADVICE = f"try again with triton=={RUNNERS_TRITON}.0"
 _REMOVED_SINCE = re.compile("Block pointers|boundary_check|padding_option|thread_barrier")
+# A name, an option or a piece of Python that it lacks, or code that its own back end cannot lower.
+_NOT_IN_THIS_RELEASE = re.compile(
+    r"(module 'triton[\w.]*'|'(tensor|dtype|\w+_type)' object) has no attribute"
+    "|unexpected keyword argument|specified but unrecognised|unsupported AST node"
+    f"|PassManager::run failed|{_REMOVED_SINCE.pattern}"
+)
 
 
 def install(gpu: EmulatedGpu) -> None:
@@ -34,9 +41,31 @@ def note_version(gpu: EmulatedGpu) -> None:
         )
 
 
+def misfit(error: BaseException) -> str | None:
+    """In words, if the error may only mean that the code was written for another release."""
+    while error.__cause__:
+        error = error.__cause__
+    frames, owner = traceback.extract_tb(error.__traceback__), getattr(error, "obj", None)
+    names = (getattr(error, "name", ""), getattr(owner, "__name__", ""), type(owner).__module__)
+    lacks_a_name = isinstance(error, ImportError | AttributeError) and any(
+        str(name).partition(".")[0] == "triton" for name in names
+    )
+    cause = getattr(error, "error_message", None) or str(error)
+    is_raised_there = bool(frames) and "-packages/triton/" in frames[-1].filename
+    if not (lacks_a_name or (is_raised_there and _NOT_IN_THIS_RELEASE.search(cause))):
+        return None
+    return (
+        f"Triton {_version()} does not accept the code, which may be written for another release: "
+        f"{cause[:3000]}"
+    )
+
+
+def _version() -> str:
+    return getattr(sys.modules.get("triton"), "__version__", "")
+
+
 def _other_version() -> str:
-    version = getattr(sys.modules.get("triton"), "__version__", "")
-    return "" if version.startswith(f"{RUNNERS_TRITON}.") else version
+    return "" if _version().startswith(f"{RUNNERS_TRITON}.") else _version()
 
 
 def _adapt(gpu: EmulatedGpu) -> None:
@@ -80,8 +109,11 @@ def _adapt(gpu: EmulatedGpu) -> None:
             message = f"Triton did not compile {function.__name__}: {cause}"
             if _other_version() and _REMOVED_SINCE.search(cause):
                 gpu.refuse(f"{message}; the runner's Triton has this, so {_ADVICE}")
-            gpu.report("crash", message, where, severity="warning")
-            note_version(gpu)
+            if gpu.runs_a_program and (reason := misfit(error)):
+                gpu.note(reason)  # unless the program catches it, it is then unjudged
+            else:
+                gpu.report("crash", message, where, severity="warning")
+                note_version(gpu)
             raise
 
     _allow_spare_colons(triton.language.tensor)

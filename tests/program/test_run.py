@@ -52,3 +52,30 @@ def test_a_program_may_ask_whether_flydsl_is_installed(tmp_path):
 def test_bad_usage(arguments):
     done = run(*arguments)
     assert done.returncode == 2 and "Traceback" not in done.stderr
+
+
+CHECKOUT = {
+    "aiter/__init__.py": (
+        "import torch\n"
+        "from .ops.fly import kernel\n"
+        "from .ops.fly.plain import ANSWER\n"
+        "library = torch.library.Library('aiter', 'FRAGMENT')\n"
+        "library.define('aiter::own(Tensor x) -> Tensor')"
+    ),
+    "aiter/jit/core.py": "",
+    "aiter/ops/fly/__init__.py": "from flydsl import name_of_another_release",
+    "aiter/ops/fly/plain.py": "ANSWER = 42",
+    "aiter/ops/triton/__init__.py": "",
+    "script.py": "import aiter\nprint(aiter.ANSWER)\naiter.kernel()",
+}
+
+
+def test_a_checkout_for_another_flydsl_works_until_that_is_used_and_exits_cleanly(tmp_path):
+    pytest.importorskip("flydsl")
+    for name, text in CHECKOUT.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    done = run("--aiter", tmp_path, tmp_path / "script.py")
+    assert (done.returncode, done.stdout) == (3, "42\n"), done.stderr
+    assert "aiter.ops.fly.kernel cannot be used" in " ".join(done.stderr.split())
+    assert done.stderr.count("Traceback") == 1

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+from mxfp4_bundle.fake_rocm import flydsl
 from mxfp4_bundle.fake_rocm.aiter import context, native
 from mxfp4_bundle.fake_rocm.aiter.folder import Folder
 
@@ -54,8 +55,11 @@ class _Placeholder(ModuleType):
             return getattr(importlib.import_module(f"{__package__}.triton_helpers"), name)
         return importlib.import_module(_ALIASES.get(full_name, full_name))
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+    def __refuse__(self) -> NoReturn:
         context.refuse_missing(self.__name__)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        self.__refuse__()
 
     __call__ = __getitem__ = __setitem__ = __iter__ = __len__ = __contains__ = _refuse
     __enter__ = __exit__ = __index__ = __float__ = __fspath__ = __mro_entries__ = _refuse
@@ -66,9 +70,38 @@ class _Placeholder(ModuleType):
         return True
 
 
+class _Misfit(_Placeholder):
+    """A module that needs another FlyDSL, or a name in it. What imports it may never use it."""
+
+    __reason__: str
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        full_name = f"{self.__name__}.{name}"
+        if "__path__" in vars(self) and PathFinder.find_spec(full_name, self.__path__):
+            return importlib.import_module(full_name)
+        part = _Misfit(full_name)
+        part.__reason__ = self.__reason__
+        return part
+
+    def __refuse__(self) -> NoReturn:
+        context.refuse(f"{self.__name__} cannot be used. {self.__reason__}")
+
+
 class _SourceLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
+        if self.name == "aiter":
+            native.allow_qualified_schemas()
+        blank = dict(vars(module))
+        try:
+            super().exec_module(module)
+        except Exception as error:
+            if not (reason := flydsl.misfit(error)):
+                raise
+            vars(module).clear()
+            vars(module).update(blank, __reason__=reason)
+            module.__class__ = _Misfit
         if self.name == "aiter.jit.core":
             native.disarm(module, Path(self.path).parents[2])
         elif self.name == _GEMM:

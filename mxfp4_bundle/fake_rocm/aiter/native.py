@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.aiter import context
 
 _ENUMS = "csrc/include/aiter_enum.h"
@@ -41,6 +42,14 @@ def disarm(core: ModuleType, root: Path) -> None:
         get_module=_refuse,
         build_module=lambda md_name, *args, **named: _refuse(md_name),
     )
+
+
+def allow_qualified_schemas() -> None:
+    """aiter repeats its library's namespace in each schema, which trips torch's clean-up."""
+
+    @patching.around(importlib.import_module("torch").library.Library, "define")
+    def define(original: Any, library: Any, schema: str, *args: Any, **named: Any) -> Any:
+        return original(library, schema.removeprefix(f"{library.ns}::"), *args, **named)
 
 
 def _refuse(name: str) -> NoReturn:

@@ -95,6 +95,11 @@ def unmasked_kernel(out, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def newer_kernel(out):
+    tl.store(out, tl.function_of_a_later_release())
+
+
+@triton.jit
 def print_kernel(x):
     tl.device_print("value", tl.load(x))
 

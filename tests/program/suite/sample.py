@@ -43,7 +43,7 @@ def test_skipped_unknown_instruction():
 
 
 def test_failed_junk_in_a_comparison():
-    bool((double(ramp(), 90) == ramp()).all())
+    bool((double(ramp(), 90) == 2 * ramp()).all())
 
 
 def test_failed_junk_on_the_host():
@@ -116,6 +116,14 @@ def test_failed_in_a_forked_child():
 
 def test_failed_second_configuration():
     kernels.unmasked_kernel[(1,)](zeros()[:64].clone())
+
+
+def test_skipped_kernel_for_another_triton():
+    kernels.newer_kernel[(1,)](zeros())
+
+
+def test_failed_kernel_for_no_triton():
+    kernels.unmasked_kernel.fn[(1,)](zeros(), BLOCK=3)
 
 
 def test_skipped_sparse_tensor():
