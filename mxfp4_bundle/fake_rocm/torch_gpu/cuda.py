@@ -94,15 +94,16 @@ class _Event(torch.Event):
 class _Graph:
     gpu: ClassVar[EmulatedGpu]
     backend: ClassVar[TorchBackend]
-    pools: ClassVar[MutableMapping[Any, Pool]] = weakref.WeakValueDictionary()
+    _shared_pools: ClassVar[MutableMapping[Any, Pool]] = weakref.WeakValueDictionary()
     _captured: Graph | None = None
+    _has_graph_exec = True
 
     def __new__(cls, keep_graph: bool = False) -> Self:
         return super().__new__(cls)
 
     def capture_begin(self, pool: Any = None, capture_error_mode: str = "global") -> None:
         self._pool_id, self._origin = pool or _new_pool_id(), native.current_stream()
-        shared = self.pools.setdefault(self._pool_id, Pool(self.backend.orphans))
+        shared = self._shared_pools.setdefault(self._pool_id, Pool(self.backend.orphans))
         self.gpu.queues.captures.begin(
             Graph(self._origin, Mode[capture_error_mode.upper()], shared)
         )
@@ -112,6 +113,8 @@ class _Graph:
 
     def instantiate(self) -> None:
         """A replay needs nothing more."""
+
+    capture_end_pre, capture_end_post = capture_end, instantiate  # later releases take two steps
 
     def replay(self) -> None:
         if self._captured is None:
@@ -123,6 +126,9 @@ class _Graph:
 
     def pool(self) -> tuple[int, int]:
         return self._pool_id
+
+    def pools(self) -> list[tuple[int, int]]:
+        return [self._pool_id]
 
     def register_generator_state(self, generator: torch.Generator) -> None:
         """Each replay draws anew from any generator."""
