@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import torch
+import torch.utils.cpp_extension
 from safetensors.torch import load_file
 
 from mxfp4_bundle import mxfp4
