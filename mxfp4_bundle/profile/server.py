@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from typing import Any
 
 from mxfp4_bundle.backends.emulated import Emulation
 from mxfp4_bundle.backends.settings import Settings
@@ -11,14 +12,14 @@ from mxfp4_bundle.base.findings import Finding, fold, judge
 from mxfp4_bundle.codeobject.assembly import assembly_of
 from mxfp4_bundle.emulator import Allocation, Device, Launch, Run, Sample
 from mxfp4_bundle.fake_rocm.activity import Activity
-from mxfp4_bundle.problems.problem import Problem
+from mxfp4_bundle.problems.problem import Entry, Problem
 from mxfp4_bundle.profile.launches import describe
 from mxfp4_bundle.profile.results import CaseProfile, LaunchProfile
 from mxfp4_bundle.profile.run import Detail, Question
 from mxfp4_bundle.timing import timers
 from mxfp4_bundle.timing.parameters import load_parameters
 from mxfp4_bundle.timing.replay import Replay
-from mxfp4_bundle.timing.workload import Buffer, capture
+from mxfp4_bundle.timing.workload import FINISHED_INSTRUCTIONS, Buffer, capture
 
 _WARM_UP_INSTRUCTIONS = 2_000_000  # a larger launch of the first call is not run to its end
 
@@ -40,7 +41,7 @@ class Server:
         )
 
     def __call__(self, question: Question) -> CaseProfile:
-        emulation, shape = self._emulation, question.case.shape
+        shape = question.case.shape
         progress.tell(f"profiling {shape}")
         self._runner = self._set_up
         imported = self._load(question.path)
@@ -52,15 +53,10 @@ class Server:
             return CaseProfile(shape, None, findings=[Finding("unsupported", str(error))])
         work = self._problem.work(question.case)
         self._starts_warm = work is not None and timers.starts_warm(self._timer, work.bytes)
-        self._skipped: set[str] = set()
-        self._launches: list[LaunchProfile] = []
-        self._touched: set[Allocation | None] = set()
-        # The leaderboard times a warm call, so what a file does only once must not count.
-        self._runner = self._warm_up
-        call = emulation.call(imported.result, inputs)
-        if not call.is_cut_short:
-            self._runner = self._time
-            call = emulation.call(imported.result, inputs)
+        call = self._timed_call(imported.result, inputs, finishes=False)
+        if judge(call.findings) == "fail" and self._cut_short():
+            # It may have gone wrong for want of what the rest of a launch would have written.
+            call = self._timed_call(imported.result, inputs, finishes=True)
         findings = [f for f in imported.findings + call.findings if f.is_error]
         if not self._launches and not findings:
             findings.append(Finding("unsupported", "the call launched no gfx950 kernel"))
@@ -72,9 +68,26 @@ class Server:
         notes = imported.notes + call.notes + self._caveats(call)
         return CaseProfile(shape, total, self._launches, notes=notes, torch=torch)
 
+    def _timed_call(self, entry: Entry, inputs: Any, finishes: bool) -> Activity:
+        """The leaderboard times a warm call, so what a file does only once must not count."""
+        self._finishes = finishes
+        self._skipped: set[str] = set()
+        self._launches: list[LaunchProfile] = []
+        self._touched: set[Allocation | None] = set()
+        self._runner = self._warm_up
+        call = self._emulation.call(entry, inputs)
+        if call.is_cut_short:
+            return call
+        self._runner = self._time
+        return self._emulation.call(entry, inputs)
+
+    def _cut_short(self) -> bool:
+        return bool(self._skipped) or any(launch.is_sampled for launch in self._launches)
+
     def _caveats(self, call: Activity) -> list[str]:
         timed = {launch.kernel for launch in self._launches}
-        partial = [launch.kernel for launch in self._launches[:-1] if launch.is_sampled]
+        earlier = [] if self._finishes else self._launches[:-1]
+        partial = [launch.kernel for launch in earlier if launch.is_sampled]
         return [
             *(
                 f"{name} ({count} in a call) is not emulated; "
@@ -95,14 +108,15 @@ class Server:
     def _warm_up(self, device: Device, launch: Launch) -> Run:
         """It may be set-up too, or the very kernel that is too large to run."""
         run = device.run(launch, checks=False, sample=Sample([0]))
-        if run.instructions * launch.workgroups > _WARM_UP_INSTRUCTIONS:
+        most = FINISHED_INSTRUCTIONS if self._finishes else _WARM_UP_INSTRUCTIONS
+        if run.instructions * launch.workgroups > most:
             self._skipped.add(launch.kernel.display_name)
         elif run.finished and launch.workgroups > 1:
             run = device.run(launch, checks=False, sample=Sample(range(1, launch.workgroups)))
         return run
 
     def _time(self, device: Device, launch: Launch) -> Run:
-        run, workload = capture(device, launch)
+        run, workload = capture(device, launch, is_needed=self._finishes)
         if not workload:
             return run
 

@@ -13,12 +13,12 @@ from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.emulator import Device, Launch, Run, Sample, Trace, Trait, Unit
 
 _WHOLE_LAUNCH_INSTRUCTIONS = 4_000_000  # a larger launch is sampled
-_FINISHED_INSTRUCTIONS = 40_000_000  # up to here, one with no MFMA still runs to its end
+FINISHED_INSTRUCTIONS = 40_000_000  # up to here, one with no MFMA still runs to its end
 _SAMPLE_INSTRUCTIONS = 120_000  # or one CU's worth, if that is more
 _GLIMPSE = 1000  # instructions of each wave that show which lines neighbours share
 _PEEKS = 32, 480  # workgroups that are started to see if any ends at once, and then how many do
-_IDLE_SHARE = 0.1  # of the first workgroup's instructions, below which one is idle
-_IDLE_WAVE = 200  # and the most instructions in each of its waves
+_IDLE_SHARE = 0.25  # of the first workgroup's instructions, below which one is idle
+_IDLE_WAVE = 500  # and the most instructions in each of its waves
 _SEARCHES = 64  # tries to find workgroups with work, in place of idle ones
 _BUFFER_GAP = (1 << 27) // hardware.LINE_BYTES  # allocations lie further apart than this
 _SCRATCH = (1 << 49) // hardware.LINE_BYTES  # the first line of the waves' private memory
@@ -93,20 +93,22 @@ class _Runs:
 
 
 def capture(
-    device: Device, launch: Launch, may_run_whole: bool = True
+    device: Device, launch: Launch, may_run_whole: bool = True, is_needed: bool = False
 ) -> tuple[Run, Workload | None]:
-    """The launch's products are not computed. The workload is None if it did not finish."""
+    """The launch's products are not all computed, unless a later launch needs them. The workload is
+    None if it did not finish."""
     runs, every = _Runs(device, launch), np.arange(launch.workgroups)
     first = runs.run(every[:1])
     if runs.failure:
         return runs.failure, None
     expected = len(first[0].events) * len(every)
-    if may_run_whole and expected <= _WHOLE_LAUNCH_INSTRUCTIONS:
+    if may_run_whole and expected <= _WHOLE_LAUNCH_INSTRUCTIONS * (4 if is_needed else 1):
         workload = _whole(runs, first + runs.run(every))
     else:
         # A launch that multiplies nothing may be sorting out the work of the next.
         multiplies = Unit.MATRIX in first[0].instructions["unit"][first[0].events["instruction"]]
-        finishes = may_run_whole and not multiplies and expected <= _FINISHED_INSTRUCTIONS
+        is_needed |= may_run_whole and not multiplies
+        finishes = is_needed and expected <= FINISHED_INSTRUCTIONS
         workload = _sampled(runs, first[0], finishes)
     if runs.failure or not workload:
         return runs.failure or Run(0, False, runs.findings), None
