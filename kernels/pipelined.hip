@@ -30,8 +30,10 @@ struct DenseTile {
 // The epilogue: add up the parts of K, and store C.
 template <class T, bool WideStores, Scope Cache>
 struct StoreC {
-  static MXFP4_BLOCK void finish(const typename T::Sums& acc, WaveSums<T>& lds,
-                                 const DenseTile<T>& tile, const Problem& problem) {
+  using Shared = WaveSums<T>;
+
+  static MXFP4_BLOCK void finish(const typename T::Sums& acc, Shared& lds, const DenseTile<T>& tile,
+                                 const Problem& problem) {
     const Output<T> output(problem, tile.place);
     if constexpr (WideStores && T::kWavesK * T::kSplitK == 1)
       if (output.epilogue.is_plain()) return output.template store_wide<Cache>(acc);

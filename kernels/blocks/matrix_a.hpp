@@ -1,7 +1,7 @@
 // A as a kernel finds it: bf16, fp16 or already quantized, with any strides.
 #pragma once
 
-#include "blocks/quantize.hpp"
+#include "blocks/mxfp4.hpp"
 
 namespace mxfp4 {
 
@@ -33,13 +33,16 @@ struct MatrixA {
   }
 
   // Ours, in a workspace: row-major values, and then each group's scales, row by row.
-  static constexpr u32 scales_start(u32 rows, u32 k) { return round_up(rows * (k / 2), 256); }
-  static constexpr u32 bytes(u32 rows, u32 k) {
-    return scales_start(rows, k) + round_up(rows, 32) * round_up(k / kBlock, kGroupBlocks);
+  // `pieces` is the format's.
+  static constexpr u32 scales_start(u32 rows, u32 k, u32 pieces = 1) {
+    return round_up(rows * (k / 2 * pieces), 256);
   }
-  static constexpr MatrixA quantized_in(const void* workspace, u32 rows, u32 k) {
-    const uint8_t* scales = static_cast<const uint8_t*>(workspace) + scales_start(rows, k);
-    return {workspace, rows, k / 2, scales, kGroupBlocks, 1, kGroupBlocks * rows};
+  static constexpr u32 bytes(u32 rows, u32 k, u32 pieces = 1) {
+    return scales_start(rows, k, pieces) + round_up(rows, 32) * round_up(k / kBlock, kGroupBlocks);
+  }
+  static constexpr MatrixA quantized_in(const void* workspace, u32 rows, u32 k, u32 pieces = 1) {
+    const uint8_t* scales = static_cast<const uint8_t*>(workspace) + scales_start(rows, k, pieces);
+    return {workspace, rows, k / 2 * pieces, scales, kGroupBlocks, 1, kGroupBlocks * rows};
   }
 
   constexpr u32 scale_at(u32 row, u32 block) const {
@@ -56,12 +59,14 @@ struct MatrixA {
   }
 
   // Calls `use` with a function that quantizes a block of its floats.
-  template <class Use>
+  template <class Format, class Use>
   MXFP4_BLOCK void with_quantizer(Use use) const {
     if (kIsLibrary && is_half)
-      use([&](const auto& raw) { return quantize<_Float16>(raw, rounding); });
+      use([&](const auto& raw) {
+        return Format::template pack<_Float16>(raw, largest_magnitude(raw), rounding);
+      });
     else
-      use([&](const auto& raw) { return quantize(raw, rounding); });
+      use([&](const auto& raw) { return Format::pack(raw, largest_magnitude(raw), rounding); });
   }
 };
 

@@ -48,7 +48,8 @@ MXFP4_WRAPPER void fold_halves(u32& largest, Words4 words) {
       : "v"(words[0]), "v"(words[1]), "v"(words[2]), "v"(words[3]));
 }
 
-template <int Lanes>
+// Unless `AreAdjacent`, the other lanes' parts are left to the caller.
+template <bool AreAdjacent = true, int Lanes>
 MXFP4_BLOCK u32 largest_magnitude(const RawBlock<Lanes>& raw) {
   // The compiler writes this zero, so it also keeps the register clear of any MFMA in flight.
   u32 largest = 0;
@@ -58,7 +59,7 @@ MXFP4_BLOCK u32 largest_magnitude(const RawBlock<Lanes>& raw) {
   if (kKeepsNonFinite) largest = __builtin_elementwise_max(largest >> 16, largest & 0xffff);
 
   // DPP quad permutations: swap with the neighbour, then with the other pair.
-  unroll<Lanes / 2>([&](auto i) {
+  unroll<Lanes / 2 * AreAdjacent>([&](auto i) {
     const u32 other = __builtin_amdgcn_update_dpp(0u, largest, i == 0 ? 0xb1 : 0x4e, 15, 15, true);
     largest = __builtin_elementwise_max(largest, other);
   });
@@ -67,17 +68,18 @@ MXFP4_BLOCK u32 largest_magnitude(const RawBlock<Lanes>& raw) {
 
 // How quantizers differ. The defaults are the GEMM task's.
 struct Rounding {
-  u32 step_up =
-      0x20;          // added to the largest bf16: the scale steps up at 1.75, or with 0x3f past 1.5
-  u32 tie_bits = 0;  // set in each pair: with 0x10001 no value is a tie, so ties go away from zero
+  // Added to the largest bf16, this steps the scale up at 1.75. 0x3f does so past 1.5.
+  u32 step_up = 0x20;
+  // Set in each pair. With 0x10001 no value is a tie any more, so ties go away from zero.
+  u32 tie_bits = 0;
 };
 
+// `largest` is the block's largest magnitude.
 template <class Float = __bf16, int Lanes>
-MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw, Rounding rounding = {}) {
+MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw, u32 largest, Rounding rounding) {
   constexpr int kPieces = RawBlock<Lanes>::kPieces;
   constexpr bool kIsHalf = std::is_same_v<Float, _Float16>;
   Quantized<Lanes> result;
-  u32 largest = largest_magnitude(raw);
   if constexpr (kIsHalf)
     largest = __builtin_bit_cast(u32, float(__builtin_bit_cast(Float, uint16_t(largest)))) >> 16;
   // Taking 0x100 divides by 4, FP4's top power of two.
@@ -103,6 +105,11 @@ MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw, Rounding round
       result.values[kWord] = __builtin_amdgcn_cvt_scalef32_pk_fp4_bf16(word, pair, divisor, kByte);
   });
   return result;
+}
+
+template <int Lanes>
+MXFP4_BLOCK Quantized<Lanes> quantize(const RawBlock<Lanes>& raw) {
+  return quantize(raw, largest_magnitude(raw), {});
 }
 
 }  // namespace mxfp4

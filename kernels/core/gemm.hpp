@@ -23,8 +23,10 @@
 
 namespace mxfp4::core {
 
-template <int Stages, bool Alternates = false, int Stagger = 0, Scope CacheB = kCached>
+template <int Stages, bool Alternates = false, int Stagger = 0, Scope CacheB = kCached,
+          class FormatOfA = Mxfp4>
 struct Pipeline {
+  using Format = FormatOfA;
   static constexpr int kStages = Stages, kStagger = Stagger;
   static constexpr bool kAlternates = Alternates;
   static constexpr Scope kCacheB = CacheB;
@@ -38,6 +40,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
     MatrixA matrix_a, typename Scheduler::Call call) {
   constexpr int kStages = Pipeline::kStages;
   constexpr bool kAlternates = Pipeline::kAlternates;
+  using Format = typename Pipeline::Format;
   using A = LoaderA<T, Pipeline, Scheduler>;
   constexpr u32 kChunks = KIterator<T, Pipeline::kStagger>::kChunks,
                 kScaleWords = ceil_div(T::kRows, 32);
@@ -45,7 +48,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
   static_assert(!kAlternates || T::kWaves == 8, "alternating takes two waves on each SIMD");
   __shared__ union {
     typename A::Group buffers[A::kBuffers][T::kWavesK];
-    WaveSums<T> sums;
+    typename Epilogue::Shared epilogue;
   } lds;
   matrix_a.values = a_values, matrix_a.rows = rows;
   const Scheduler tile(b_values, b_scales, matrix_a, call);
@@ -87,10 +90,13 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
     unroll<kGroupSteps>([&](auto step) {
       constexpr int kStep = step;
       // Load. A buffer is refilled only after the barrier that follows its last reads.
-      Words4 fragments[T::kMfmasM];
-      const u32 block = group.swizzled(row, kStep * Op::kBlocks + Op::lane_block());
-      unroll<T::kMfmasM>(
-          [&](auto m) { fragments[m] = (&group.values[row][block])[16 * m * kGroupBlocks]; });
+      Words4 fragments[T::kMfmasM][Format::kPieces];
+      unroll<T::kMfmasM * Format::kPieces>([&](auto each) {
+        constexpr u32 m = each / Format::kPieces, i = each % Format::kPieces;
+        const u32 position = (kStep * Format::kPieces + i) * Op::kBlocks + Op::lane_block();
+        fragments[m][i] =
+            (&group.values[row][group.swizzled(row, position)])[16 * m * group.kRowPieces];
+      });
       if (left >= A::kAhead)
         a.template issue<(kSlot + A::kAhead) % kStages, kStep>(chunk + A::kAhead,
                                                                buffer(A::kAhead % A::kBuffers));
@@ -102,8 +108,8 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
       if (kStep == 0) b.template clear_padding<kSlot>(chunk);
       if (kAlternates) __builtin_amdgcn_s_setprio(1);
       unroll<T::kMfmasM * T::kMfmasN>([&](auto i) {
-        constexpr int m = i / T::kMfmasN, n = i % T::kMfmasN;
-        Op::accumulate<2 * kStep + m % 2, 2 * kStep + n % 2>(
+        constexpr int m = i % T::kMfmasM, n = i / T::kMfmasM;
+        Format::template accumulate<2 * kStep + m % 2, 2 * kStep + n % 2>(
             acc[m][n], fragments[m], a_scales[m / 2], b.values[kSlot][kStep][n],
             b.scales[kSlot][n / 2]);
       });
@@ -125,12 +131,12 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
       [&](auto slot) { take_chunk(kRolled + slot, slot, kChunks - 1 - kRolled - slot); });
   if (kAlternates && !is_late) __builtin_amdgcn_s_barrier();
 
-  // Epilogue. The waves add up their parts of K where A was, once nothing is on its way there.
-  if constexpr (T::kWavesK > 1) {
+  // The epilogue gets the LDS where A was, once nothing is on its way there.
+  if constexpr (sizeof lds.epilogue > 1) {
     asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
     lds_barrier();
   }
-  Epilogue::finish(acc, lds.sums, tile, call);
+  Epilogue::finish(acc, lds.epilogue, tile, call);
 }
 
 template <class T, class Scheduler, template <class, class, class> class LoaderA, class Epilogue,

@@ -14,14 +14,25 @@ namespace mxfp4::core {
 using Op = Mfma<16>;
 constexpr u32 kGroupSteps = kGroupBlocks / Op::kBlocks, kLdsBytes = 160 * 1024;
 
-// One group of quantized A, with its scales shuffled as B's are.
-template <u32 Rows>
+// One group of A, with its scales shuffled as B's are. A row's pieces stand in the order in which
+// the lanes read them, by step, then by `i` of the format, then by block.
+template <u32 Rows, class Format>
 struct GroupOfA {
-  Words4 values[Rows][kGroupBlocks];
+  static constexpr u32 kRowPieces = kGroupBlocks * Format::kPieces,
+                       kStepPieces = kRowPieces / kGroupSteps;
+  Words4 values[Rows][kRowPieces];
   u32 scales[ceil_div(Rows, 32)][kLanes];
 
-  // Where a row keeps a block. This spreads 16 rows' reads of one block over all the banks.
-  static MXFP4_BLOCK u32 swizzled(u32 row, u32 block) { return block ^ row / 2 % kGroupBlocks; }
+  // This spreads 16 rows' reads of one position over all the banks. It is its own inverse.
+  static MXFP4_BLOCK u32 swizzled(u32 row, u32 position) {
+    return position ^ (kRowPieces == 8 ? row / 2 % 8 : row % 16);
+  }
+
+  // Which of the group's pieces belongs at a position.
+  static MXFP4_BLOCK u32 piece_at(u32 position) {
+    const u32 within = position % kStepPieces;
+    return position - within + Format::piece(within / Op::kBlocks, within % Op::kBlocks);
+  }
 
   // In two terms, so that the compiler sees one address and a constant.
   MXFP4_BLOCK uint8_t& scale(u32 top, u32 row, u32 block) {
@@ -39,9 +50,11 @@ class RowStarts {
   template <class Tile, class Within>
   MXFP4_BLOCK RowStarts(const Tile& tile, u32 first_row, u32 row_bytes, Within within)
       : pass_bytes_(Gathers ? 0 : PassRows * row_bytes) {
-    unroll<(Gathers ? Passes : 1)>([&](auto i) {
-      const u32 row = tile.row_of_a(first_row + i * PassRows);
-      starts_[i] = Gathers && row == kNowhere ? kNowhere : row * row_bytes + within(i);
+    constexpr u32 kStarts = Gathers ? Passes : 1;
+    u32 rows[kStarts];  // which may be loads, so all come before any use
+    unroll<kStarts>([&](auto i) { rows[i] = tile.row_of_a(first_row + i * PassRows); });
+    unroll<kStarts>([&](auto i) {
+      starts_[i] = Gathers && rows[i] == kNowhere ? kNowhere : rows[i] * row_bytes + within(i);
       asm("" : "+v"(starts_[i]));  // or it keeps both halves of a 64-bit product
     });
   }
@@ -57,6 +70,7 @@ class RowStarts {
 // Floats, which go through registers and are quantized on the way.
 template <class T, class Pipeline, class Tile>
 class FusedA {
+  using Format = typename Pipeline::Format;
   static constexpr u32 kThreads = T::kWavesN * kLanes;  // that share a group
   static constexpr u32 kBlockLanes = T::kRows * kGroupBlocks * 2 >= kThreads ? 2 : 4;
   static constexpr u32 kRowThreads = kGroupBlocks * kBlockLanes, kPassRows = kThreads / kRowThreads;
@@ -64,7 +78,7 @@ class FusedA {
   static_assert(T::kRows % kPassRows == 0, "each thread must get a whole part of A: more rows");
 
  public:
-  using Group = GroupOfA<T::kRows>;
+  using Group = GroupOfA<T::kRows, Format>;
   // A tall tile has no registers to spare.
   static constexpr u32 kAhead = T::kRows > 64 ? 1 : Pipeline::kStages, kBuffers = 2;
 
@@ -87,14 +101,14 @@ class FusedA {
 
   template <int Slot>
   MXFP4_BLOCK void commit(Group& to) const {
-    using Part = typename Quantized<kBlockLanes>::Values;
-    a_.with_quantizer([&](auto quantizer) {
+    a_.with_quantizer<Format>([&](auto quantizer) {
       unroll<kPasses>([&](auto i) {
-        const u32 row = row_ + i * kPassRows, block = part_ / kBlockLanes;
-        const auto quantized = quantizer(raw_[Slot][i]);
-        reinterpret_cast<Part*>(&to.values[row][to.swizzled(row, block)])[part_ % kBlockLanes] =
-            quantized.values;
-        to.scale(i * kPassRows, row_, block) = quantized.scale;
+        constexpr u32 kPieceParts = kBlockLanes / Format::kPieces;
+        const u32 row = row_ + i * kPassRows;
+        auto packed = quantizer(raw_[Slot][i]);
+        Words4* piece = &to.values[row][to.swizzled(row, part_ / kPieceParts)];
+        reinterpret_cast<decltype(packed.values)*>(piece)[part_ % kPieceParts] = packed.values;
+        to.scale(i * kPassRows, row_, part_ / kBlockLanes) = packed.scale;
       });
     });
   }
@@ -108,66 +122,78 @@ class FusedA {
   RawBlock<kBlockLanes> raw_[Pipeline::kStages][kPasses];
 };
 
-// FP4 values, which go straight to LDS. Only their scales pass through registers, a byte at a time,
-// so that they can have any layout.
+// Values that are in their format already, and go straight to LDS. Only their scales pass through
+// registers, a byte at a time, so that they can have any layout.
 template <class T, class Pipeline, class Tile>
 class PackedA {
-  static constexpr u32 kPassRows = T::kWavesN * kLanes / kGroupBlocks;
-  static constexpr u32 kPasses = ceil_div(T::kRows, kPassRows);
+  using Format = typename Pipeline::Format;
+  static constexpr u32 kRowPieces = kGroupBlocks * Format::kPieces;
+  // A pass of all the threads covers so many rows of values, or of scales.
+  static constexpr u32 kValueRows = T::kWavesN * kLanes / kRowPieces,
+                       kScaleRows = kValueRows * Format::kPieces;
+  static constexpr u32 kValuePasses = ceil_div(T::kRows, kValueRows);
+  static constexpr u32 kScalePasses = Format::kHasScales ? ceil_div(T::kRows, kScaleRows) : 1;
 
  public:
-  using Group = GroupOfA<kPasses * kPassRows>;
-  // It leaves room for eight waves on a CU.
-  static constexpr u32 kFitting = kLdsBytes / ceil_div(8, T::kWaves) / (T::kWavesK * sizeof(Group));
+  using Group = GroupOfA<round_up(T::kRows, kScaleRows), Format>;
+  // It leaves room for eight waves on a CU, and for a scheduler that sorts.
+  static constexpr u32 kRoom = kLdsBytes / ceil_div(8, T::kWaves) - Tile::kGathers * 12 * 1024;
+  static constexpr u32 kFitting = kRoom / (T::kWavesK * sizeof(Group));
   static constexpr u32 kBuffers = kFitting < 2 ? 2 : smaller(Pipeline::kStages + 1, kFitting);
   static constexpr u32 kAhead = kBuffers - 1;
 
   MXFP4_BLOCK PackedA(const MatrixA& a, const Tile& tile)
-      : values_(a.value_buffer(T::K / 2)),
-        scales_(a.scale_buffer(T::K)),
+      : values_(a.value_buffer(T::K / 2 * Format::kPieces)),
+        scales_(Format::kHasScales ? a.scale_buffer(T::K) : Buffer(nullptr, 0)),
         k_(tile.place),
         scale_group_bytes_(a.scale_group_bytes),
-        wave_row_(tile.place.wave_n * kLanes / kGroupBlocks),
-        value_starts_(tile, own_row(), a.row_bytes,
-                      [&](u32 pass) { return 16 * value_block(pass); }),
-        scale_starts_(tile, own_row(), a.scale_row_bytes,
+        wave_(tile.place.wave_n),
+        value_starts_(tile, row_of(kRowPieces), a.row_bytes,
+                      [&](u32 pass) { return 16 * own_piece(pass); }),
+        scale_starts_(tile, row_of(kGroupBlocks), a.scale_row_bytes,
                       [&](u32) { return own_block() * a.scale_block_bytes; }) {}
 
   template <int Slot, int Step>
   MXFP4_BLOCK void issue(u32 chunk, Group& to) {
-    unroll<(Step == 0 ? kPasses : 0)>([&](auto i) {
-      values_.load_to_lds(to.values[wave_row_ + i * kPassRows],
-                          value_starts_.of_lane(i) | k_.mask(chunk, value_block(i)),
-                          value_starts_.of_wave(i) + k_.offset(chunk, 16 * kGroupBlocks));
+    unroll<(Step == 0 ? kValuePasses : 0)>([&](auto i) {
+      values_.load_to_lds(to.values[i * kValueRows] + wave_ * kLanes,
+                          value_starts_.of_lane(i) | k_.mask(chunk, own_piece(i) / Format::kPieces),
+                          value_starts_.of_wave(i) + k_.offset(chunk, 16 * kRowPieces));
     });
-    unroll<(Step == 1 ? kPasses : 0)>([&](auto i) {
+    unroll<(Step == 1 ? kScalePasses : 0)>([&](auto i) {
       scales_of_[Slot][i] =
           scales_.load<uint8_t>(scale_starts_.of_lane(i) | k_.mask(chunk, own_block()),
                                 scale_starts_.of_wave(i) + k_.offset(chunk, scale_group_bytes_));
     });
   }
 
-  // Loads return in order, so the wait for the scales covers the values too.
+  // Loads return in order, so the wait for the scales covers the values too. A format with no
+  // scales loads an empty one for that purpose.
   template <int Slot>
   MXFP4_BLOCK void commit(Group& to) const {
-    unroll<kPasses>(
-        [&](auto i) { to.scale(i * kPassRows, own_row(), own_block()) = scales_of_[Slot][i]; });
+    unroll<kScalePasses>([&](auto i) {
+      to.scale(i * kScaleRows, row_of(kGroupBlocks), own_block()) = scales_of_[Slot][i];
+      if (!Format::kHasScales) asm volatile("" ::"v"(u32(scales_of_[Slot][i])) : "memory");
+    });
   }
 
  private:
-  MXFP4_BLOCK u32 own_row() const { return wave_row_ + lane_id() / kGroupBlocks; }
+  MXFP4_BLOCK u32 row_of(u32 row_threads) const {
+    return wave_ * (kLanes / row_threads) + lane_id() / row_threads;
+  }
   static MXFP4_BLOCK u32 own_block() { return lane_id() % kGroupBlocks; }
-  // A lane's 16 bytes land beside its neighbour's, so it loads the block that belongs there.
-  MXFP4_BLOCK u32 value_block(u32 pass) const {
-    return Group::swizzled(own_row() + pass * kPassRows % 16, own_block());
+  // A lane's 16 bytes land beside its neighbour's, so it loads the piece that belongs there.
+  MXFP4_BLOCK u32 own_piece(u32 pass) const {
+    return Group::piece_at(
+        Group::swizzled(row_of(kRowPieces) + pass * kValueRows % 16, lane_id() % kRowPieces));
   }
 
   const Buffer values_, scales_;
   const KIterator<T, Pipeline::kStagger> k_;
-  const u32 scale_group_bytes_, wave_row_;
-  const RowStarts<kPasses, kPassRows, Tile::kGathers || kPassRows % 16 != 0> value_starts_;
-  const RowStarts<kPasses, kPassRows, Tile::kGathers> scale_starts_;
-  uint8_t scales_of_[Pipeline::kStages][kPasses];
+  const u32 scale_group_bytes_, wave_;
+  const RowStarts<kValuePasses, kValueRows, Tile::kGathers || kValueRows % 16 != 0> value_starts_;
+  const RowStarts<kScalePasses, kScaleRows, Tile::kGathers> scale_starts_;
+  uint8_t scales_of_[Pipeline::kStages][kScalePasses];
 };
 
 // A wave's columns of B. They are shuffled for the MFMA, so they go straight into its registers.
