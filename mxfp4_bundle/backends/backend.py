@@ -12,7 +12,7 @@ from mxfp4_bundle.backends.submission import import_file
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.problems.problem import Entry, Problem
-from mxfp4_bundle.problems.trial import Role, Trial, storage_bytes, tensors_of, with_tensors
+from mxfp4_bundle.problems.trial import Role, Trial, tensors_of, with_tensors
 
 
 class Backend(ABC):
@@ -53,7 +53,7 @@ class Backend(ABC):
     def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor: ...
 
     def overwrite(self, tensor: torch.Tensor, values: torch.Tensor, role: Role) -> None:
-        storage_bytes(tensor).copy_(storage_bytes(values))
+        role.bytes_of(tensor).copy_(role.bytes_of(values))
 
     def readable(self, tensor: torch.Tensor) -> torch.Tensor:
         """The same memory, as the tensor that is quickest to compute with."""

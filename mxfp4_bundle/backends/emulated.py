@@ -104,14 +104,15 @@ class Emulation(Backend):
     def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor:
         is_defined = role.padding is None and not self._junk.is_in(self.readable(values))
         wish = Wish(is_defined, role.name, role.is_read_only)
-        storage = self._junk.memory.allocated(storage_bytes(values), wish).untyped_storage()
-        tensor = laid_out_like(values, storage, values.dtype)
+        like = role.placed(values)
+        storage = self._junk.memory.allocated(storage_bytes(like), wish).untyped_storage()
+        tensor = laid_out_like(like, storage, values.dtype)
         if not values.is_meta:  # which stands for zeros
             self.overwrite(tensor, values, role)
         return tensor
 
     def overwrite(self, tensor: torch.Tensor, values: torch.Tensor, role: Role) -> None:
-        old, new = (self.readable(storage_bytes(each)) for each in (tensor, values))
+        old, new = (self.readable(role.bytes_of(each)) for each in (tensor, values))
         old.copy_(new)
         if role.padding is not None:
             self._junk.set(old, role.padding.view(-1))

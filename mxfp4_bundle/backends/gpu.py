@@ -22,7 +22,7 @@ from mxfp4_bundle.base.scratch import holding
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.isolation.installs import InstallGuard
 from mxfp4_bundle.problems.problem import Entry, Problem
-from mxfp4_bundle.problems.trial import Role, storage_bytes
+from mxfp4_bundle.problems.trial import Role
 
 DEVICE = "cuda"  # ROCm's torch calls it that too
 
@@ -81,8 +81,9 @@ class RealGpu(Backend):
 
     def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor:
         """By its bytes, because torch has few operations on FP4."""
-        storage = storage_bytes(values).clone().untyped_storage()
-        layout = values.storage_offset(), values.shape, values.stride()
+        copy = role.bytes_of(values).clone(memory_format=torch.contiguous_format)
+        storage, like = copy.untyped_storage(), role.placed(values)
+        layout = like.storage_offset(), like.shape, like.stride()
         return values.new_empty(0).set_(storage, *layout)
 
     def _explain(self, error: BaseException) -> Finding:

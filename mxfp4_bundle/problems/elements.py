@@ -1,9 +1,36 @@
 """Says which elements of a tensor are wrong."""
 
+from typing import Any
+
 import torch
+
+from mxfp4_bundle.problems.trial import Mismatch
 
 _EXAMPLES = 3
 _FULL = 0.85  # of a region that is wrong, since a few wrong values come close by chance
+
+
+def wrong_form(output: Any, expected: torch.Tensor) -> Mismatch | None:
+    wanted = f"a bfloat16 tensor of size {list(expected.shape)}"
+    if not isinstance(output, torch.Tensor):
+        found = type(output).__name__
+    elif output.shape != expected.shape or output.dtype != expected.dtype:
+        found = f"{output.dtype} of size {list(output.shape)}"
+    else:
+        return None
+    return Mismatch(f"returned {found}, not {wanted}", expected.numel(), is_of_form=True)
+
+
+def mismatch_of(
+    wrong: torch.Tensor, skip: torch.Tensor | None, output: torch.Tensor, expected: torch.Tensor
+) -> Mismatch | None:
+    if not (shown := wrong if skip is None else wrong & ~skip).any():
+        return None
+    elements, examples = describe_elements(shown), describe_examples(shown, output, expected)
+    text = f"{elements} differ from the reference: {examples}"
+    if output[shown].isnan().all():
+        text += ". All are NaN, as from a sum with no initial value or a scale of 0xFF"
+    return Mismatch(text, int(shown.sum()), elements)
 
 
 def describe_elements(marked: torch.Tensor) -> str:

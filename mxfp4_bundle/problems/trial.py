@@ -17,6 +17,19 @@ class Role:
     is_read_only: bool = False
     is_weight: bool = True  # a file may keep something that it derived from it
     padding: torch.Tensor | None = None  # a set bit for each bit that holds no value
+    is_window: bool = False  # its bytes repeat one another, and the file gets a contiguous copy
+
+    def placed(self, values: torch.Tensor) -> torch.Tensor:
+        """A tensor with the layout that the file gets."""
+        return (
+            torch.empty(values.shape, dtype=values.dtype, device="meta")
+            if self.is_window
+            else values
+        )
+
+    def bytes_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        """To copy between the values and the file's tensor."""
+        return tensor.data.view(torch.uint8) if self.is_window else storage_bytes(tensor)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from mxfp4_bundle.problems.trial import (
 )
 
 _TRACED_ELEMENTS = 16
+_LARGEST_COPY, _SUMMED_BYTES = 1 << 26, 512  # of a larger input, only sums are kept
 
 
 @dataclass
@@ -165,4 +166,6 @@ def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
 
 def _words(tensor: torch.Tensor) -> torch.Tensor:
     data = storage_bytes(tensor)
+    if len(data) > _LARGEST_COPY and len(data) % _SUMMED_BYTES == 0:
+        return data.view(torch.int64).view(-1, _SUMMED_BYTES // 8).sum(1)
     return data if len(data) % 8 else data.view(torch.int64)

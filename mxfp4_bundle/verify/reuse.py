@@ -39,7 +39,7 @@ class ReusedInputs:
         for old, new, role, kept in zip(
             self._tensors, values, trial.roles(inputs), is_kept, strict=True
         ):
-            fits = _layout(old) == _layout(new)
+            fits = _layout(old) == _layout(role.placed(new))
             if fits:
                 self._backend.overwrite(old, new, role)
             if role.name in moved or not fits:

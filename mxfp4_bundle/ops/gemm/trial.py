@@ -15,7 +15,7 @@ from mxfp4_bundle.ops.gemm.op import Gemm
 from mxfp4_bundle.ops.gemm.operands import Operands, is_wrong
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.ops.gemm.signature import gemm_tensors
-from mxfp4_bundle.problems.elements import describe_elements, describe_examples, describe_pattern
+from mxfp4_bundle.problems.elements import describe_pattern, mismatch_of, wrong_form
 from mxfp4_bundle.problems.problem import Site
 from mxfp4_bundle.problems.trial import Mismatch, Role, Trial, Unusual, as_array
 
@@ -51,20 +51,14 @@ class GemmTrial(Trial):
 
     def compare(self, output: Any, skip: torch.Tensor | None = None) -> Mismatch | None:
         expected = self.expected
-        if form := _wrong_form(output, expected):
-            return Mismatch(form, expected.numel(), is_of_form=True)
+        if form := wrong_form(output, expected):
+            return form
         output = output.detach().to(expected.device)
         wrong = is_wrong(output, expected, self.is_relative)
-        if not (shown := wrong if skip is None else wrong & ~skip).any():
-            return None
-        elements, examples = describe_elements(shown), describe_examples(shown, output, expected)
-        text = f"{elements} differ from the reference: {examples}"
-        if output[shown].isnan().all():
-            text += ". All are NaN, as from a sum with no initial value or a scale of 0xFF"
-        return Mismatch(text, int(shown.sum()), elements)
+        return mismatch_of(wrong, skip, output, expected)
 
     def explain(self, output: Any) -> str | None:
-        if _wrong_form(output, self.expected):
+        if wrong_form(output, self.expected):
             return None
         output = output.detach().to(self.expected.device)
         wrong = is_wrong(output, self.expected, self.is_relative)
@@ -133,12 +127,3 @@ class BlankTrial(Trial):
 
     def varied(self, step: int) -> "BlankTrial":
         return self
-
-
-def _wrong_form(output: Any, expected: torch.Tensor) -> str | None:
-    wanted = f"a bfloat16 tensor of size {list(expected.shape)}"
-    if not isinstance(output, torch.Tensor):
-        return f"returned {type(output).__name__}, not {wanted}"
-    if output.shape != expected.shape or output.dtype != expected.dtype:
-        return f"returned {output.dtype} of size {list(output.shape)}, not {wanted}"
-    return None
