@@ -77,6 +77,13 @@ class _Bundle:
             raise InputError(
                 f"{config.path}: a submission has one op, so {names} need `target: library`"
             )
+        for entry in () if is_library else config.entries:
+            shape = entry.shape
+            for name in shape.written(shape.batch).keys() & shape.defaults().keys() - {
+                *shape.hints
+            }:
+                cause = f"{name} other than {shape.defaults()[name]} needs `target: library`"
+                raise InputError(f"{config.path}:{entry.line}: {cause}")
         self.plans = [Plan.for_choice(entry.choice) for entry in config.entries]
         for op in ops if config.fallback != "error" else ():
             *first, last = op.fallbacks.get(config.fallback, op.fallbacks["generic"])

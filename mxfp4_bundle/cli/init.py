@@ -7,6 +7,7 @@ import click
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import DATA_DIR, create_all, read_text
 from mxfp4_bundle.emitted.tensors import MAX_DIMENSION
+from mxfp4_bundle.ops.registry import GEMM, OPS
 from mxfp4_bundle.serving.checkpoint import Checkpoint
 from mxfp4_bundle.serving.layers import model_of
 from mxfp4_bundle.serving.project import MAX_BATCH, shapes_yaml
@@ -27,6 +28,11 @@ _FILES = ("shapes.yaml", "templates/variants/my_kernel.j2", "kernels/my_kernel.h
     help="Start a library for this model's linear layers. A checkpoint's folder will do.",
 )
 @click.option(
+    "--board",
+    type=click.Choice([op.board for op in OPS.values()], case_sensitive=False),
+    help="Start with this leaderboard's shapes, tuned.",
+)
+@click.option(
     "--tp", type=click.IntRange(1, 4096), help="GPUs that share each layer.  [default: 1]"
 )
 @click.option(
@@ -34,12 +40,19 @@ _FILES = ("shapes.yaml", "templates/variants/my_kernel.j2", "kernels/my_kernel.h
     type=click.IntRange(1, MAX_DIMENSION),
     help=f"The most tokens in one step.  [default: {MAX_BATCH}]",
 )
-def init(folder: Path, model: Path | None, tp: int | None, max_batch: int | None) -> None:
-    """Start a project in DIR, with a small working kernel of your own or with a model's layers."""
+def init(
+    folder: Path, model: Path | None, board: str | None, tp: int | None, max_batch: int | None
+) -> None:
+    """Start a project in DIR, with a small kernel of your own, a leaderboard or a model."""
+    if model and board:
+        raise click.UsageError("give either --model or --board")
     if model:
         files, notes = _for_model(model, tp or 1, max_batch or MAX_BATCH)
     elif tp or max_batch:
         raise click.UsageError("--tp and --max-batch need --model")
+    elif board:
+        tuned = DATA_DIR / "shapes.yaml" if board == GEMM.board else _STARTER / f"{board}.yaml"
+        files, notes = {"shapes.yaml": read_text(tuned)}, []
     else:
         files, notes = {name: read_text(_STARTER / Path(name).name) for name in _FILES}, []
     if existing := [str(folder / name) for name in files if os.path.lexists(folder / name)]:

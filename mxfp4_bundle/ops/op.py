@@ -118,9 +118,12 @@ class Op(ABC):
     arguments: ClassVar[tuple[str, ...]]  # of the board's `custom_kernel`
     header: ClassVar[str]  # under kernels/, with the struct that a variant gets as `problem`
     namespace: ClassVar[str]  # of that struct, `Problem`
-    python_parameters: ClassVar[str]  # what a variant's Python block can name
+    python_parameters: ClassVar[str] = (
+        ""  # what a variant's Python block can name, if it can have one
+    )
     fallbacks: ClassVar[Mapping[str, tuple[str, ...]]]  # their variants, the most general last
     call: ClassVar[str]  # its name in a library, where `{name}_call(namespace)` makes it
+    first_cut: ClassVar[int] = 16  # the smallest batch after which another kernel may pay
     library_sources: ClassVar[tuple[str, ...]] = ()  # under kernels/, that its call launches
     formulas: ClassVar[Mapping[str, Callable[..., Any]]]  # that its variants' front matter can name
 

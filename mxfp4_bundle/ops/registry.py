@@ -6,11 +6,12 @@ from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.ops.gemm.op import Gemm
 from mxfp4_bundle.ops.gemm.shape import values_in
+from mxfp4_bundle.ops.moe.op import Moe
 from mxfp4_bundle.ops.op import Op, OpSize
 from mxfp4_bundle.problems.size import parse_pairs
 
 GEMM = Gemm()  # what is meant where no op is named
-OPS: dict[str, Op] = {op.name: op for op in (GEMM,)}
+OPS: dict[str, Op] = {op.name: op for op in (GEMM, Moe())}
 
 
 def op_named(name: object) -> Op:

@@ -54,11 +54,15 @@ class Config:
 
     @classmethod
     def from_choices(
-        cls, catalog: Catalog, choices: Iterable[Choice], fallback: str = "error"
+        cls,
+        catalog: Catalog,
+        choices: Iterable[Choice],
+        fallback: str = "error",
+        target: str = "leaderboard",
     ) -> "Config":
         """A config with no file, such as one candidate to try."""
         entries = tuple(map(Entry, choices))
-        return cls(None, "", _GPU, fallback, entries, catalog)
+        return cls(None, "", _GPU, fallback, entries, catalog, target)
 
     @property
     def ops(self) -> list[Op]:

@@ -14,7 +14,7 @@ from mxfp4_bundle.bundle.variants.variant import Choice, Rejection, Value, Varia
 from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.ops.registry import OPS
 
-_CUTS = tuple(2**power for power in range(4, 20))  # the batch sizes after which a range may be cut
+_CUTS = tuple(2**power for power in range(20))  # the batch sizes after which a range may be cut
 _WORTH_A_KERNEL = 1.08  # a piece gets a kernel of its own if its neighbour's is this much slower
 
 
@@ -58,16 +58,23 @@ class Catalog:
         params: Mapping[str, Value] | None = None,
         min_batch: int | None = None,
     ) -> Choice:
-        """The named variant, or else the most preferred one that fits, or else `generic`."""
+        """The named variant, or else the most preferred one that fits, or else the fallback.
+
+        Among equals, the quick estimate decides.
+        """
         if name is None:
             if params:
                 raise InputError("params belong to one variant, so name it with `variant:`")
             # One that is never preferred is not worth the search for its parameters.
-            rivals = (variant for variant in self.variants.values() if variant.preference)
+            rivals = (
+                variant
+                for variant in self.variants.values()
+                if variant.preference and variant.op.name == shape.op
+            )
             fits = (variant.fit(shape, min_batch=min_batch) for variant in rivals)
             choices = [fit for fit in fits if isinstance(fit, Choice) and fit.preference > 0]
             if choices:
-                return max(choices, key=lambda choice: choice.preference)
+                return max(choices, key=lambda c: (c.preference, -c.estimated_us(shape.batch)))
         variant = self.variant(OPS[shape.op].fallbacks["generic"][0] if name is None else name)
         fit = variant.fit(shape, params, min_batch)
         if isinstance(fit, Rejection):
@@ -77,7 +84,14 @@ class Catalog:
 
     def cover(self, span: Span) -> list[Choice]:
         """The tool's choices for a range of batches, which it cuts wherever another kernel pays."""
-        tops = [*(m for m in _CUTS if span.min_batch <= m < span.shape.batch), span.shape.batch]
+        tops = [
+            *(
+                m
+                for m in _CUTS
+                if max(span.min_batch, OPS[span.shape.op].first_cut) <= m < span.shape.batch
+            ),
+            span.shape.batch,
+        ]
         pieces: list[Choice] = []  # from the largest M down
         for min_batch, top in reversed(
             list(zip([span.min_batch, *(m + 1 for m in tops)], tops, strict=False))

@@ -74,7 +74,9 @@ def read_variant(path: Path, project: Project, templates: Templates, is_library:
         where=root.where,
         op=op,
         summary=" ".join(fields["summary"].text("summary").split()),
-        kind=fields["kind"].option("kind", KINDS) if "kind" in fields else "hip",
+        kind=fields["kind"].option("kind", KINDS if op.python_parameters else KINDS[:1])
+        if "kind" in fields
+        else "hip",
         sources={node.text("a source"): node.where for node in items("sources")},
         row_ranges=row_ranges or path.stem in op.fallbacks["generic"],
         params=params,
