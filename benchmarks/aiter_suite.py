@@ -64,7 +64,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
             report = next((each for each in reports if not each.passed), reports[-1])
             detail = str(report.longrepr[2] if report.skipped else report.longrepr or "")
             outcome = "unjudged" if "not judged" in detail and report.skipped else report.outcome
-            launches = sum(int(str(count)) for _, count in item.user_properties)
+            launches = sum(each.gfx950[0] for each in reports)
             seconds = round(time.monotonic() - start)
             record(item, outcome, launches=launches, seconds=seconds, detail=detail[-3000:])
             if outcome != "skipped":
