@@ -22,6 +22,7 @@ class Backend(ABC):
     torch_device: str
     gpu_type = "cuda"  # as torch names the device
     has_real_gfx950 = False
+    clean_room: Callable[[Any, Any], Any] | None = None
     is_spoiled = False  # by a fault, so that the next case needs a new process
 
     @abstractmethod

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from mxfp4_bundle.backends.backend import Backend
+from mxfp4_bundle.backends.clean_room import CleanRoom
 from mxfp4_bundle.backends.probe import GpuInfo
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.problems.problem import Problem
 
 
-def open_file(
-    path: Path | None, problem: Problem, gpu: GpuInfo | None, settings: Settings
-) -> tuple[Backend, Activity]:
-    """With no GPU it is the emulator, and with no path the problem's own solution."""
+def open_backend(problem: Problem, gpu: GpuInfo | None, settings: Settings) -> Backend:
+    """With no GPU it is the emulator."""
     backend: Backend
     if gpu:
         from mxfp4_bundle.backends.gpu import RealGpu
@@ -23,6 +22,17 @@ def open_file(
 
         backend = Emulation(settings, torch_may_multiply=not problem.must_multiply)
     problem.prepare(backend)
+    return backend
+
+
+def open_file(
+    path: Path | None, problem: Problem, gpu: GpuInfo | None, settings: Settings
+) -> tuple[Backend, Activity]:
+    """With no path, it is the problem's own solution."""
+    is_exposed = path and problem.shares_its_reference
+    clean_room = CleanRoom(problem, gpu, settings) if is_exposed else None
+    backend = open_backend(problem, gpu, settings)
+    backend.clean_room = clean_room
     if path is None:
         return backend, Activity(result=problem.reference_entry(backend))
     return backend, backend.load(path, problem)

@@ -25,6 +25,7 @@ class Folder(Problem):
     board: str
     files: dict[str, Path]  # by the name that each has beside the submission
     listed: dict[str, list[Case]]
+    shares_its_reference = True
 
     @classmethod
     def read(cls, folder: Path, reference: Path | None = None) -> Self:

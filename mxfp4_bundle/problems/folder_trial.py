@@ -13,8 +13,8 @@ import torch
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.shortage import shortage_behind
-from mxfp4_bundle.problems.problem import SEED_STEP, Site
-from mxfp4_bundle.problems.size import Value
+from mxfp4_bundle.problems.problem import SEED_STEP, Case, Site
+from mxfp4_bundle.problems.size import Size, Value
 from mxfp4_bundle.problems.trial import Mismatch, Trial, cloned
 
 _LONGEST_MESSAGE = 1000
@@ -69,6 +69,8 @@ class FolderTrial(Trial):
             return cloned(data)  # as the runner does
 
     def compare(self, output: Any, skip: torch.Tensor | None = None) -> Mismatch | None:
+        if self.site.clean_room:
+            return self.site.clean_room(Case(Size(self.params), self.seed), output)
         try:
             complaint = self._complaint_about(output)
         except ReferenceFailedError as error:

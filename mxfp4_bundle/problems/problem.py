@@ -50,6 +50,8 @@ class Site(Hashable, Protocol):
 
     torch_device: str  # where plain torch should compute
     has_real_gfx950: bool
+    # If there is one, it compares a case's output in a process that the file cannot have changed.
+    clean_room: Callable[[Any, Any], Any] | None
 
     def referencing(self) -> AbstractContextManager[None]:
         """Within this, code sees a GPU, and what it does there is not the file's doing."""
@@ -59,6 +61,7 @@ class Problem(ABC):
     """It is sent to the child process, which alone calls `prepare` and the methods after it."""
 
     must_multiply = False  # if so, a file that lets torch multiply has left its job undone
+    shares_its_reference = False  # with the file, which could patch what that calls
 
     @abstractmethod
     def board_of(self, case: Case) -> str:
