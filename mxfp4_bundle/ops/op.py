@@ -160,7 +160,8 @@ class Op(ABC):
         """One whose result nobody will look at."""
 
     @abstractmethod
-    def reference_entry(self, site: Site) -> Entry: ...
+    def reference_entry(self, site: Site | None) -> Entry:
+        """With a site, it may be the leaderboard's own, if that can run there."""
 
     @abstractmethod
     def call_library(self, library: ModuleType, data: Any) -> Any:

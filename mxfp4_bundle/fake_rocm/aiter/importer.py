@@ -14,6 +14,7 @@ from mxfp4_bundle.fake_rocm.aiter.folder import Folder
 # The modules of this package whose `__all__` each of aiter's modules offers.
 _STAND_INS = {
     "aiter": ("runtime", "enums", "quant", "gemm"),
+    "aiter.fused_moe": ("moe",),
     "aiter.jit.core": ("runtime",),
     "aiter.jit.utils.chip_info": ("runtime",),
     "aiter.jit.utils.torch_guard": ("runtime",),
@@ -40,7 +41,10 @@ _TRITON_HELPERS = {
         "utils._triton.pid_preprocessing.remap_xcd",
     )
 }
-_GEMM = "aiter.ops.gemm_op_a4w4"  # its native code is modelled
+_MODELLED = (
+    "aiter.ops.gemm_op_a4w4",
+    "aiter.fused_moe",
+)  # in a checkout too, as they are native code
 
 
 class _Placeholder(ModuleType):
@@ -104,9 +108,9 @@ class _SourceLoader(SourceFileLoader):
             module.__class__ = _Misfit
         if self.name == "aiter.jit.core":
             native.disarm(module, Path(self.path).parents[2])
-        elif self.name == _GEMM:
+        elif self.name in _MODELLED:
             _add_stand_ins(module)
-            vars(native.operators().aiter).update(_stand_ins_for(_GEMM))
+            vars(native.operators().aiter).update(_stand_ins_for(self.name))
 
     def path_stats(self, path: str) -> NoReturn:
         """Turns bytecode off, since it could hide a patch made within the same second."""

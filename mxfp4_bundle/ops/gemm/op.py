@@ -63,10 +63,10 @@ class Gemm(Op):
 
         return BlankTrial(cast(Shape, case.shape))
 
-    def reference_entry(self, site: Site) -> Entry:
+    def reference_entry(self, site: Site | None) -> Entry:
         from mxfp4_bundle.ops.gemm import references
 
-        return references.aiter_on(site) or references.plain_torch
+        return (site and references.aiter_on(site)) or references.plain_torch
 
     def call_library(self, library: ModuleType, data: Any) -> Any:
         return library.mxfp4_mm(data[0], data[3], data[4])

@@ -80,7 +80,7 @@ class Moe(Op):
 
         return BlankTrial(cast(MoeShape, case.shape), case.seed)
 
-    def reference_entry(self, site: Site) -> Entry:
+    def reference_entry(self, site: Site | None) -> Entry:
         from mxfp4_bundle.ops.moe.reference import boards_reference
 
         return boards_reference
