@@ -1,106 +1,104 @@
-"""Compares the untuned HIP defaults with AMD's measured times, on real models' layers.
+"""Compares the untuned HIP defaults with AMD's times and engines' kernels, on real models' layers.
 
 Usage: python benchmarks/real_layers.py AITER_CHECKOUT [--amds-paths] [--m M]... [--layer NxK]...
 
-Our times are estimated under the timer of AMD's tables, and include quantizing A. AMD's are
-measured, from the table in the checkout, plus an estimate of the launch that quantizes A. A shape
-that the table lacks is left out of the ratios.
+Our times are estimated under the timer of AMD's tables. AMD's are measured, from the table in the
+checkout. The Triton kernels that vLLM and SGLang choose are estimated, at M up to 64 unless
+`--amds-paths` asks for every M.
 """
 
 import argparse
+import math
 import statistics
-import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog
-from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.fake_rocm.aiter_tables import fastest
 from mxfp4_bundle.ops.gemm.shape import Shape
-from mxfp4_bundle.profile import CaseProfile, profile
-from mxfp4_bundle.serving.baseline import STOCK_PATH, measured_us
+from mxfp4_bundle.ops.problem import OpProblem
+from mxfp4_bundle.profile import CaseProfile, profile_cases
+from mxfp4_bundle.report.comparisons import print_comparison
+from mxfp4_bundle.report.console import console
+from mxfp4_bundle.serving.comparison import Comparison, Point, compare
+from mxfp4_bundle.timing.parameters import load_parameters
 
 BATCHES = (1, 16, 64, 256, 1024, 8192)
+SMALL_M = 64
 LAYERS = {
-    "Llama-3.3-70B": "10240x8192 8192x8192 57344x8192 8192x28672",
-    "Llama-3.3-70B, TP 8": "1280x8192 8192x1024 7168x8192 8192x3584",
-    "Llama-3.1-405B, TP 8": "2304x16384 16384x2048 13312x16384 16384x6656",
-    "Qwen3-32B": "10240x5120 5120x8192 51200x5120 5120x25600",
-    "Qwen3-32B, TP 8": "1280x5120 5120x1024 6400x5120 5120x3200",
-    "DeepSeek-R1, TP 8": "2112x7168 3072x1536 4096x512 7168x2048 4608x7168 7168x2304",
+    "Llama-3.3-70B": "10240x8192 57344x8192 8192x28672",
+    "Llama-3.3-70B, TP 8": "1280x8192 8192x1024",
+    "Llama-3.1-405B, TP 8": "2304x16384 16384x2048 16384x6656",
+    "Qwen3-32B": "51200x5120",
+    "Qwen3-32B, TP 8": "6400x5120",
+    "DeepSeek-R1, TP 8": "3072x1536 7168x2048",
 }
-FUSED_TRITON = Path(__file__).with_name("aiters_fused_triton.py")
 
 
-def estimates(
-    file: Path, shapes: list[Shape], aiter: Path | None = None
-) -> dict[Shape, CaseProfile]:
-    cases = (
-        profile(file, shapes, settings=Settings(aiter=aiter), timer="kernel").cases
-        if shapes
-        else []
-    )
-    return dict(zip(shapes, cases, strict=True))
+def over_amds(us: float | None, point: Point) -> float | None:
+    measured = next(filter(None, (each.rival.measured_us for each in point.entrants)), None)
+    return us / measured if us and measured else None
+
+
+def over_tritons(point: Point) -> float | None:
+    triton = (each for each in point.ranking if "afp4wfp4" in each.rival.kernel)
+    return next((point.ours.over(each.times).quantized for each in triton), None)
+
+
+def gemm_us(case: CaseProfile) -> float:
+    """Our last launch. A fused one still quantizes A."""
+    return case.launches[-1].span_us + load_parameters().amd_floor_us
+
+
+RATIOS: dict[str, Callable[[CaseProfile, Point], float | None]] = {
+    "our whole call over AMD's GEMM": lambda _, p: over_amds(p.ours.whole, p),
+    "our GEMM's launch over AMD's GEMM": lambda case, p: over_amds(gemm_us(case), p),
+    "quantized A, over AMD's GEMM": lambda _, p: over_amds(p.ours.quantized, p),
+    "quantized A, over the engines' Triton": lambda _, p: over_tritons(p),
+    "quantized A, over the strongest": lambda _, p: p.ratios.quantized,
+    "floats, over the strongest": lambda _, p: p.ratios.whole,
+}
+
+
+def print_summary(results: list[tuple[Shape, CaseProfile, Point]]) -> None:
+    for group, is_small in ((f"up to {SMALL_M}", True), (f"over {SMALL_M}", False)):
+        print(f"M {group}: the geometric mean, and the worst")
+        own = [each for each in results if (each[0].m <= SMALL_M) == is_small and each[1].launches]
+        for name, ratio_of in RATIOS.items():
+            if ratios := {shape: r for shape, *rest in own if (r := ratio_of(*rest))}:
+                mean, worst = (
+                    statistics.geometric_mean(ratios.values()),
+                    max(ratios, key=ratios.get),
+                )
+                print(f"  {name:<40}{mean:.2f}  {ratios[worst]:.2f} at {worst}, of {len(ratios)}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
-    parser.add_argument("--amds-paths", action="store_true", help="estimate AMD's two paths too")
+    parser.add_argument("--amds-paths", action="store_true", help="estimate rivals at every M")
     parser.add_argument("--m", type=int, action="append")
     parser.add_argument("--layer", action="append")
     options = parser.parse_args()
-    checkout, layers = (
-        options.checkout.resolve(),
-        options.layer or " ".join(LAYERS.values()).split(),
-    )
-    shapes = [Shape.parse(f"{m}x{layer}") for layer in layers for m in options.m or BATCHES]
-    catalog = Catalog(None)
-    choices = {shape: catalog.choose(shape) for shape in shapes}
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "library.py")
-        file.write_text(render_draft(Config.from_choices(catalog, choices.values()), "library"))
-        ours = estimates(file, shapes)
-    small = [shape for shape in shapes if shape.m <= 64]
-    paths = [
-        estimates(path, each if options.amds_paths else [], checkout)
-        for path, each in ((STOCK_PATH, shapes), (FUSED_TRITON, small))
-    ]
-    table = measured_us(aiter_kernels.tuned_tables(checkout))
-    measured = {shape: us for shape in shapes if (us := table.get((shape.m, shape.n, shape.k)))}
-    alone = fastest(aiter_kernels.tuned_tables(checkout))
-
-    print(
-        f"{'M x N x K':<20}{'limit':>8}{'ours':>8}{'AMD':>8}{'ratio':>7}"
-        f"{'asm':>8}{'Triton':>8}  our choice"
-    )
-    ratios = {}
-    for shape, case in ours.items():
-        if case.estimated_us and shape in measured:
-            ratios[shape] = case.estimated_us / measured[shape]
-        theirs = [path[shape].estimated_us if shape in path else None for path in paths]
-        times = [case.limit.us, case.estimated_us, measured.get(shape), *theirs]
-        limit, mine, amd, *rest = (f"{time:8.1f}" if time else f"{'-':>8}" for time in times)
-        ratio = f"{ratios[shape]:7.2f}" if shape in ratios else f"{'-':>7}"
+    settings, catalog = Settings(aiter=options.checkout.resolve()), Catalog(None, "library")
+    problem, most = OpProblem(is_library=True), math.inf if options.amds_paths else SMALL_M
+    layers = options.layer or " ".join(LAYERS.values()).split()
+    shapes = sorted({Shape.parse(f"{m}x{each}") for each in layers for m in options.m or BATCHES})
+    choices = [catalog.choose(shape) for shape in shapes]
+    with scratch_folder() as folder:
+        file = folder / "library.py"
+        file.write_text(render_draft(Config.from_choices(catalog, choices), "library"))
+        ours = profile_cases(file, problem, problem.cases(shapes), settings, "kernel", "times")
+        curves = compare(ours, {}, settings, most).layers
+    print_comparison(console(), Comparison(curves))
+    for choice, case in zip(choices, ours.cases, strict=True):
         spills = " SPILLS" * any(launch.spills for launch in case.launches)
-        print(f"{shape!s:<20}{limit}{mine}{amd}{ratio}{''.join(rest)}  {choices[shape]}{spills}")
-    for name, is_small in (("up to 64", True), ("256 and up", False)):
-        if group := [ratio for shape, ratio in ratios.items() if (shape.m <= 64) == is_small]:
-            mean = statistics.geometric_mean(group)
-            print(
-                f"M {name}: ours over AMD's {mean:.2f}, worst {max(group):.2f}, {len(group)} shapes"
-            )
-            bare = [
-                ours[shape].estimated_us / alone[shape.m, shape.n, shape.k].measured_us
-                for shape in ratios
-                if (shape.m <= 64) == is_small
-            ]
-            print(f"  with no quantizer added to AMD's: {statistics.geometric_mean(bare):.2f}")
-    print(
-        "In µs. `AMD` is measured by AMD, plus a quantizing launch; every other time is estimated."
-    )
+        print(f"{choice.shape!s:<18}{case.bound:<18}{choice}{spills}")
+    points = {curve.layer.at(point.batch): point for curve in curves for point in curve.points}
+    print_summary([(s, case, points[s]) for s, case in zip(shapes, ours.cases, strict=True)])
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @submission_argument
 @problem_options
 @click.option(
-    "--against", type=FILE, help="A second file to compare with, or `aiter` for AMD's stock path."
+    "--against", type=FILE, help="A second file to compare with, or `aiter` for what engines run."
 )
 @click.option(
     "--html", type=FILE, help="Also write one offline page, with a roofline and timelines."

@@ -108,6 +108,25 @@ class Needs(NamedTuple):
     counters: int = 0
 
 
+class Rival(NamedTuple):
+    """What an engine runs for one size, on an input that is already quantized."""
+
+    engine: str
+    kernel: str
+    source: str = ""  # of a submission that calls it, for an estimate
+    measured_us: float | None = None  # by AMD
+    variant: str = ""  # ours that runs the same kernel
+    needs_checkout: bool = False  # of aiter, without which even its kernel is unknown
+
+
+class Contest(NamedTuple):
+    """What a library is compared with, at one size."""
+
+    rivals: list[Rival]
+    quantizer_us: float = 0  # the launch that they need before an input of floats
+    quantized_call: str = ""  # added to a library, a `custom_kernel` that gives it quantized input
+
+
 class Op(ABC):
     """Its modules `submission` and `library` are what a bundle for either target holds of it."""
 
@@ -146,6 +165,10 @@ class Op(ABC):
 
     @abstractmethod
     def work(self, size: Any) -> Work: ...
+
+    def contest(self, size: Any, checkout: Path | None) -> Contest:
+        """Each engine's own choice of kernel, given a checkout of aiter or none."""
+        return Contest([])
 
     # The rest runs in the child process.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from mxfp4_bundle.ops.gemm import cost, needs
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.ops.gemm.signature import gemm_tensors
-from mxfp4_bundle.ops.op import Op
+from mxfp4_bundle.ops.op import Contest, Op
 from mxfp4_bundle.problems.problem import Case, Entry, Site, Work
 from mxfp4_bundle.problems.size import Value
 
@@ -51,6 +51,11 @@ class Gemm(Op):
         """Each tensor is moved once, without the scales' padding."""
         a, b, _, c = (each.bytes for each in gemm_tensors(*size.key))
         return Work(a + b * 17 // 16 + c, 2 * size.m * size.n * size.k)
+
+    def contest(self, size: Shape, checkout: Path | None) -> Contest:
+        from mxfp4_bundle.ops.gemm import engines
+
+        return engines.contest(size, checkout)
 
     def trial(self, case: Case, site: Site, is_library: bool) -> "Trial":
         from mxfp4_bundle.ops.gemm.trial import GemmTrial, Operands
