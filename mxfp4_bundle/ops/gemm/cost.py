@@ -1,34 +1,66 @@
 """A quick estimate of a tiled GEMM from its sizes alone, with which `build` chooses parameters.
 
-It needs no compiler, and only has to put candidates in order. Times are in cycles until the end.
-The constants were fitted to the timing model's estimates of `pipelined` on random layers.
+It needs no compiler, and only has to put candidates in order. benchmarks/fit_estimate.py fits its
+constants to the timing model's estimates of `pipelined` on random layers.
 """
 
-import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.hardware import COMPUTE_UNITS, CYCLES_PER_US, LDS_BYTES, SIMDS_PER_CU, XCDS
 from mxfp4_bundle.base.numbers import ceil_div, round_up
 
 __all__ = ["pipelined_us", "tiled_gemm_us"]
 
-_LATENCY = 370  # of a load that misses L2, as far as it shows
-_L2_LATENCY = 260
-_START = 3100  # of each round of workgroups
-_CHIP_BYTES = 2400  # in a cycle, as are the next four
-_XCD_BYTES = 310
-_L1_BYTES = 31
-_STORE_BYTES = 16
-_PARTIAL_BYTES = 100
-_QUANTIZING = 38  # for each row that a wave brings in
-_COPYING = 9.5
-_TURN = 31  # addresses, waits and the barrier
-_LDS_READ = 4.2
-_MFMA = 21
-_SPLIT = 1400  # the partial sums go out, a ticket comes back, and the sums come back
-_QUANTIZER = 7200  # its launch and latency
-_QUANTIZER_BYTES = 3200
-_SHARPNESS = 2.5
-_CHUNK = 256
+_CHUNK = 256  # values of K
+_PACKED_LINES, _FLOAT_LINES = 17 / 16, 4  # that one row of a chunk fills
+_WINDOW = 256  # lines that a CU has in flight
+_SAFE_REGISTERS = 224  # by the count below; the compiler's addresses take the rest
+
+
+@dataclass(frozen=True, slots=True)
+class Costs:
+    """In cycles. The defaults are where the fit starts."""
+
+    start: float = 2500  # of a launch
+    turnover: float = 1500  # of each further round of workgroups
+    cold_code: float = 0.5  # for each cycle of issuing in the unrolled chunks
+    latency: float = 1200  # of a chunk's loads, which `depth` hides
+    b_miss: float = 1300  # that a line stays in flight, as are the next three
+    a_miss: float = 900
+    b_hit: float = 500
+    a_hit: float = 500
+    hbm_line: float = 0.05  # for the chip, as is the next
+    fabric_line: float = 0.04
+    mfma: float = 22
+    fragment: float = 16  # of A, read from LDS
+    quantizing: float = 35  # for each row that a wave brings in, as is the next
+    copying: float = 6
+    turn: float = 100  # a chunk's addresses, waits and barriers
+    in_step: float = 1.2  # the factor for a SIMD's waves that do not alternate
+    store: float = 8  # a line of C
+    wave_sum: float = 4  # a line of sums, through LDS
+    hand_off: float = 1800  # the partial sums go out, a ticket comes back, and then the sums
+    partial: float = 4  # a line of them
+    quantizer: float = 8000  # its launch and latency
+    quantizer_line: float = 0.05
+    unit_sharpness: float = 2.5  # of the soft maximum over a CU's units
+    chip_sharpness: float = 3  # and of that over the CUs and memory
+
+
+FITTED = Costs(start=226.0, turnover=2180.0, cold_code=0.753, latency=996.0, b_miss=1150.0, a_miss=868.0, b_hit=1080.0, a_hit=490.0, hbm_line=0.0316, fabric_line=0.0287, mfma=4.04, fragment=26.5, quantizing=40.8, copying=13.1, turn=272.0, in_step=0.98, store=14.7, wave_sum=6.54, hand_off=884.0, partial=5.23, quantizer=7960.0, quantizer_line=0.052, unit_sharpness=4.23, chip_sharpness=1.19)
+
+
+class Tiles(NamedTuple):
+    """The parameters of `pipelined` that the estimate chooses."""
+
+    rows: int
+    wave_columns: int
+    waves_n: int
+    waves_k: int
+    split_k: int
+    depth: int
+    fused: bool
 
 
 def pipelined_us(
@@ -43,17 +75,19 @@ def pipelined_us(
     depth: int,
     fused: bool,
 ) -> float | None:
-    """None for what cannot fit or cannot win, since `build` works this out for every point."""
-    is_sensible = (
-        (rows <= 64 if fused else m > 16 and rows >= 32)
-        and (split_k == 1 or m <= 1024)
-        and waves_n * waves_k <= 8
-        and (rows <= 16 or rows // 4 < m)
-        and (rows >= 16 or rows > m // 2)
+    """None for what may spill or cannot win, since `build` works this out for every point."""
+    can_win = (
+        waves_n * waves_k <= 8
+        and (rows <= 64 and m <= 1024 if fused else m > 16 and rows >= 16)
+        and (rows <= 4 or rows // 2 < m)
+        and (rows >= 8 or m <= 4)
+        and 32 * rows >= min(m, 2048)
+        and (split_k == 1 or ceil_div(m, rows) * n * split_k <= 1024 * wave_columns * waves_n)
     )
-    if not is_sensible:
+    if not can_win:
         return None
-    return tiled_gemm_us(m, n, k, rows, wave_columns, waves_n, waves_k, split_k, depth, fused)
+    tiles = Tiles(rows, wave_columns, waves_n, waves_k, split_k, depth, fused)
+    return None if _may_spill(k, tiles) else call_us(m, n, k, tiles)
 
 
 def tiled_gemm_us(
@@ -69,59 +103,85 @@ def tiled_gemm_us(
     fused: bool,
 ) -> float:
     """Without the first launch's own cost. Each wave has `depth` chunks of 256 values in flight."""
-    columns, waves = wave_columns * waves_n, waves_n * waves_k
+    return call_us(m, n, k, Tiles(rows, wave_columns, waves_n, waves_k, split_k, depth, fused))
+
+
+def call_us(m: int, n: int, k: int, tiles: Tiles, costs: Costs = FITTED) -> float:
+    quantizer = 0 if tiles.fused else quantizer_cycles(m, k, costs)
+    return (gemm_cycles(m, n, k, tiles, costs) + quantizer) / CYCLES_PER_US
+
+
+def quantizer_cycles(m: int, k: int, c: Costs) -> float:
+    return c.quantizer + m * k / _CHUNK * (_FLOAT_LINES + _PACKED_LINES) * c.quantizer_line
+
+
+def gemm_cycles(m: int, n: int, k: int, tiles: Tiles, c: Costs) -> float:
+    rows, wave_columns, waves_n, waves_k, split_k, depth, fused = tiles
+    columns, waves, height = wave_columns * waves_n, waves_n * waves_k, min(rows, m)
     down, across = ceil_div(m, rows), ceil_div(n, columns)
     workgroups, chunks = down * across * split_k, ceil_div(k, _CHUNK * waves_k * split_k)
-    mfmas = 2 * ceil_div(rows, 16) * wave_columns // 16  # for one wave and chunk
-    a_row_bytes, b_row_bytes = 2 * _CHUNK if fused else 136, 136
-    registers = 2 * mfmas + depth * wave_columns // 2 + 64
-    each_cu = ceil_div(workgroups, hardware.COMPUTE_UNITS)
-    together = min(each_cu, max(1, 512 // registers * hardware.SIMDS_PER_CU // waves))
-    on_simd = ceil_div(together * waves, hardware.SIMDS_PER_CU)
-
-    # One chunk of the workgroups that share a CU takes as long as the busiest unit.
-    passing = rows / waves_n * (_QUANTIZING if fused else _COPYING)
-    multiplying = mfmas * _MFMA + ceil_div(rows, 16) * _LDS_READ
-    a_bytes, b_bytes = (
-        together * waves_k * size for size in (min(rows, m) * a_row_bytes, columns * b_row_bytes)
-    )
-    far_bytes = b_bytes / min(down, 4) + a_bytes / min(across, 8)
-    waiting = far_bytes * _LATENCY + (a_bytes + b_bytes - far_bytes) * _L2_LATENCY
-    chunk = _soft_max(
-        on_simd * (passing + multiplying),
-        passing + multiplying + _TURN,
-        (a_bytes + b_bytes) / _L1_BYTES,
-        waiting / hardware.L1_BYTES,
-        _LATENCY / depth,
-    )
-    c_bytes = together * min(rows, m) * columns * 2
-    rounds = each_cu / together
-    in_cus = rounds * (chunks * chunk + c_bytes / _STORE_BYTES) + (math.ceil(rounds) - 1) * _START
+    each_cu = ceil_div(workgroups, COMPUTE_UNITS)
+    together = min(each_cu, max(1, 512 // (_registers(tiles) + 24) * SIMDS_PER_CU // waves))
+    on_simd = ceil_div(together * waves, SIMDS_PER_CU)
 
     # An XCD's workgroups share what they load only while they run together.
-    neighbours = min(
-        ceil_div(workgroups, hardware.XCDS), together * hardware.COMPUTE_UNITS // hardware.XCDS
-    )
-    patch_down = min(down, 8, neighbours)
-    patch = (
-        patch_down * min(rows, m) * a_row_bytes
-        + ceil_div(neighbours, patch_down) * columns * b_row_bytes
-    )
-    xcd_bytes = patch * chunks * waves_k * ceil_div(workgroups, hardware.XCDS) / neighbours
-    results = 2 * m * n + (8 * round_up(rows, 16) * columns * workgroups if split_k > 1 else 0)
-    in_memory = max(
-        (xcd_bytes + results / hardware.XCDS) / _XCD_BYTES,
-        (n * k * b_row_bytes / _CHUNK + results) / _CHIP_BYTES,
-    )
+    neighbours = min(ceil_div(workgroups, XCDS), together * COMPUTE_UNITS // XCDS)
+    share_b = min(down, 8, neighbours)
+    share_a = min(neighbours / share_b, across)
+    a_lines = waves_k * height * (_FLOAT_LINES if fused else _PACKED_LINES)
+    b_lines = waves_k * columns * _PACKED_LINES
 
-    total = _soft_max(in_cus, in_memory) + _START
-    if split_k > 1:
-        total += _SPLIT + split_k * 4 * round_up(rows, 16) * columns / _PARTIAL_BYTES
-    if not fused:
-        total += _QUANTIZER + 2.5 * m * k / _QUANTIZER_BYTES
-    return total / hardware.CYCLES_PER_US
+    # One chunk of the workgroups on a CU takes as long as the busiest unit. With a stagger, a
+    # workgroup waits for only its turn of the misses.
+    fragments = 2 * ceil_div(rows, 16)
+    loading = rows / waves_n * (c.quantizing if fused else c.copying) + fragments * c.fragment
+    multiplying = fragments * wave_columns / 16 * c.mfma
+    issuing = loading + multiplying + c.turn
+    alternates = waves == 8 and rows >= 128
+    a_wait = c.a_hit + (c.a_miss - c.a_hit) / (min(share_a, 4) if down > 1 else 1)
+    b_wait = c.b_hit + (c.b_miss - c.b_hit) / min(share_b, 4)
+    chunk = _soft_max(
+        c.unit_sharpness,
+        issuing,
+        on_simd * max(loading, multiplying) * (1 if alternates else c.in_step),
+        together * (a_lines * a_wait + b_lines * b_wait) / _WINDOW,
+        c.latency / depth,
+    )
+    c_lines, sum_lines = height * columns / 64, round_up(rows, 16) * columns / 32
+    ending = c_lines * c.store + (waves_k > 1) * waves_k * sum_lines * c.wave_sum
+    in_cus = each_cu / together * chunks * chunk + each_cu * ending
+    in_cus += (ceil_div(each_cu, together) - 1) * c.turnover
+
+    loads = chunks * (a_lines / share_a + b_lines / share_b)
+    fabric = workgroups * (loads + (split_k > 1) * 2 * sum_lines) + m * n / 64
+    hbm = (n + m) * k / _CHUNK * _PACKED_LINES + m * n / 64
+    in_memory = max(fabric * c.fabric_line, hbm * c.hbm_line)
+
+    unrolled = min(chunks, depth + (chunks - 1) % depth + 1)
+    total = c.start + unrolled * issuing * c.cold_code
+    total += (split_k > 1) * (c.hand_off + (split_k + 1) * sum_lines * c.partial)
+    return total + _soft_max(c.chip_sharpness, in_cus, in_memory)
 
 
-def _soft_max(*times: float) -> float:
+def _registers(tiles: Tiles) -> int:
+    """A lane's sums and fragments of A, and what it has in flight."""
+    rows, wave_columns, waves_n, _, _, depth, fused = tiles
+    a = 2 * rows // waves_n if fused else ceil_div(rows, 8 * waves_n)
+    return round_up(rows, 16) * (wave_columns + 16) // 64 + depth * (wave_columns * 17 // 32 + a)
+
+
+def _may_spill(k: int, tiles: Tiles) -> bool:
+    """Too much LDS for eight waves on a CU counts too: the compiler then moves sums to AGPRs."""
+    rows, wave_columns, waves_n, waves_k, split_k, depth, _ = tiles
+    buffers = 2 * 136 * round_up(rows, 8 * waves_n)
+    sums = 4 * round_up(rows, 16) * wave_columns * waves_n * (waves_k > 1)
+    if max(buffers, sums) > LDS_BYTES * waves_n // 8:
+        return True
+    # The tallest tile takes every register, and has none for an odd or a ragged last chunk.
+    just_fits = (wave_columns, waves_n, split_k, depth) == (32, 8, 1, 2) and k % (2 * _CHUNK) == 0
+    return _registers(tiles) > _SAFE_REGISTERS and not just_fits
+
+
+def _soft_max(sharpness: float, *times: float) -> float:
     """Units that are nearly as busy as the busiest get in its way."""
-    return sum([time**_SHARPNESS for time in times]) ** (1 / _SHARPNESS)
+    return sum([time**sharpness for time in times]) ** (1 / sharpness)
