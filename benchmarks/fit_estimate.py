@@ -39,7 +39,7 @@ CANDIDATES = 4  # for each shape
 SHORTLIST = 60  # by the estimate, of which they are drawn
 DOUBT = 0.3  # of each constant's logarithm, when they are
 FOLDS = 5
-PRIOR_WEIGHT = 0.03  # pulls a constant that the samples leave free back to its start
+PRIOR_WEIGHT = 0.1  # pulls a constant that the samples leave free back to its start
 ORDER_WEIGHT = 2  # of the errors among one shape's candidates, which alone decide a choice
 
 

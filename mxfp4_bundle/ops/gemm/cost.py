@@ -15,6 +15,7 @@ __all__ = ["pipelined_us", "tiled_gemm_us"]
 _CHUNK = 256  # values of K
 _PACKED_LINES, _FLOAT_LINES = 17 / 16, 4  # that one row of a chunk fills
 _WINDOW = 256  # lines that a CU has in flight
+_LAST_RESORT_US = 1e9  # for what may spill, which only given parameters can force
 _SAFE_REGISTERS = 224  # by the count below; the compiler's addresses take the rest
 
 
@@ -26,10 +27,9 @@ class Costs:
     turnover: float = 1500  # of each further round of workgroups
     cold_code: float = 0.5  # for each cycle of issuing in the unrolled chunks
     latency: float = 1200  # of a chunk's loads, which `depth` hides
-    b_miss: float = 1300  # that a line stays in flight, as are the next three
-    a_miss: float = 900
-    b_hit: float = 500
-    a_hit: float = 500
+    b_line: float = 1200  # that it stays in flight, as are the next two
+    a_line: float = 500
+    a_miss: float = 800  # more, for the first of the workgroups that share it
     hbm_line: float = 0.05  # for the chip, as is the next
     fabric_line: float = 0.04
     mfma: float = 22
@@ -37,7 +37,8 @@ class Costs:
     quantizing: float = 35  # for each row that a wave brings in, as is the next
     copying: float = 6
     turn: float = 100  # a chunk's addresses, waits and barriers
-    in_step: float = 1.2  # the factor for a SIMD's waves that do not alternate
+    in_the_way: float = 0.6  # the share of a wave's loading that holds up its SIMD's MFMAs
+    last_round: float = 0.75  # the share of a whole round that the smallest one costs
     store: float = 8  # a line of C
     wave_sum: float = 4  # a line of sums, through LDS
     hand_off: float = 1800  # the partial sums go out, a ticket comes back, and then the sums
@@ -48,7 +49,32 @@ class Costs:
     chip_sharpness: float = 3  # and of that over the CUs and memory
 
 
-FITTED = Costs(start=226.0, turnover=2180.0, cold_code=0.753, latency=996.0, b_miss=1150.0, a_miss=868.0, b_hit=1080.0, a_hit=490.0, hbm_line=0.0316, fabric_line=0.0287, mfma=4.04, fragment=26.5, quantizing=40.8, copying=13.1, turn=272.0, in_step=0.98, store=14.7, wave_sum=6.54, hand_off=884.0, partial=5.23, quantizer=7960.0, quantizer_line=0.052, unit_sharpness=4.23, chip_sharpness=1.19)
+FITTED = Costs(
+    start=610.0,
+    turnover=2240.0,
+    cold_code=0.679,
+    latency=895.0,
+    b_line=1090.0,
+    a_line=625.0,
+    a_miss=1010.0,
+    hbm_line=0.0389,
+    fabric_line=0.0303,
+    mfma=10.8,
+    fragment=12.1,
+    quantizing=44.2,
+    copying=14.0,
+    turn=175.0,
+    in_the_way=0.86,
+    last_round=0.49,
+    store=14.2,
+    wave_sum=5.72,
+    hand_off=1800.0,
+    partial=4.67,
+    quantizer=8020.0,
+    quantizer_line=0.0518,
+    unit_sharpness=4.1,
+    chip_sharpness=1.34,
+)
 
 
 class Tiles(NamedTuple):
@@ -75,19 +101,27 @@ def pipelined_us(
     depth: int,
     fused: bool,
 ) -> float | None:
-    """None for what may spill or cannot win, since `build` works this out for every point."""
+    """The mean of a call with floats and one with quantized A, since a plan's tiles serve both.
+
+    None for what cannot win, since `build` works this out for every point.
+    """
     can_win = (
         waves_n * waves_k <= 8
         and (rows <= 64 and m <= 1024 if fused else m > 16 and rows >= 16)
-        and (rows <= 4 or rows // 2 < m)
+        and min(m / 32, 64) <= rows <= max(2 * m, 4)
         and (rows >= 8 or m <= 4)
-        and 32 * rows >= min(m, 2048)
-        and (split_k == 1 or ceil_div(m, rows) * n * split_k <= 1024 * wave_columns * waves_n)
+        and (split_k == 1 or ceil_div(m, rows) * n * split_k <= 512 * wave_columns * waves_n)
     )
     if not can_win:
         return None
     tiles = Tiles(rows, wave_columns, waves_n, waves_k, split_k, depth, fused)
-    return None if _may_spill(k, tiles) else call_us(m, n, k, tiles)
+    if _may_spill(k, tiles):
+        return _LAST_RESORT_US * _registers(tiles)
+    packed = gemm_cycles(m, n, k, tiles._replace(fused=False) if fused else tiles, FITTED)
+    floats = (
+        gemm_cycles(m, n, k, tiles, FITTED) if fused else packed + quantizer_cycles(m, k, FITTED)
+    )
+    return (packed + floats) / 2 / CYCLES_PER_US
 
 
 def tiled_gemm_us(
@@ -128,28 +162,26 @@ def gemm_cycles(m: int, n: int, k: int, tiles: Tiles, c: Costs) -> float:
     neighbours = min(ceil_div(workgroups, XCDS), together * COMPUTE_UNITS // XCDS)
     share_b = min(down, 8, neighbours)
     share_a = min(neighbours / share_b, across)
-    a_lines = waves_k * height * (_FLOAT_LINES if fused else _PACKED_LINES)
-    b_lines = waves_k * columns * _PACKED_LINES
+    groups = k / (_CHUNK * chunks * split_k)  # in a chunk, since some waves along K may run out
+    a_lines = groups * height * (_FLOAT_LINES if fused else _PACKED_LINES)
+    b_lines = groups * columns * _PACKED_LINES
 
-    # One chunk of the workgroups on a CU takes as long as the busiest unit. With a stagger, a
-    # workgroup waits for only its turn of the misses.
+    # One chunk of the workgroups on a CU takes as long as the busiest unit.
     fragments = 2 * ceil_div(rows, 16)
     loading = rows / waves_n * (c.quantizing if fused else c.copying) + fragments * c.fragment
     multiplying = fragments * wave_columns / 16 * c.mfma
     issuing = loading + multiplying + c.turn
-    alternates = waves == 8 and rows >= 128
-    a_wait = c.a_hit + (c.a_miss - c.a_hit) / (min(share_a, 4) if down > 1 else 1)
-    b_wait = c.b_hit + (c.b_miss - c.b_hit) / min(share_b, 4)
     chunk = _soft_max(
         c.unit_sharpness,
         issuing,
-        on_simd * max(loading, multiplying) * (1 if alternates else c.in_step),
-        together * (a_lines * a_wait + b_lines * b_wait) / _WINDOW,
+        on_simd * (multiplying + loading * c.in_the_way),
+        together * (a_lines * (c.a_line + c.a_miss / share_a) + b_lines * c.b_line) / _WINDOW,
         c.latency / depth,
     )
     c_lines, sum_lines = height * columns / 64, round_up(rows, 16) * columns / 32
     ending = c_lines * c.store + (waves_k > 1) * waves_k * sum_lines * c.wave_sum
-    in_cus = each_cu / together * chunks * chunk + each_cu * ending
+    turns = each_cu - (1 - c.last_round) * (each_cu - max(1, workgroups / COMPUTE_UNITS))
+    in_cus = turns / together * chunks * chunk + each_cu * ending
     in_cus += (ceil_div(each_cu, together) - 1) * c.turnover
 
     loads = chunks * (a_lines / share_a + b_lines / share_b)
