@@ -15,7 +15,7 @@ from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.ops.registry import OPS
 
 _CUTS = tuple(2**power for power in range(4, 20))  # the batch sizes after which a range may be cut
-_WORTH_A_KERNEL = 1.15  # a piece gets a kernel of its own if its neighbour's is this much slower
+_WORTH_A_KERNEL = 1.25  # a piece gets a kernel of its own if its neighbour's is this much slower
 
 
 class Catalog:

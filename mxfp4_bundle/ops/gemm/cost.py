@@ -204,7 +204,11 @@ def _registers(tiles: Tiles) -> int:
 
 def _may_spill(k: int, tiles: Tiles) -> bool:
     """Too much LDS for eight waves on a CU counts too: the compiler then moves sums to AGPRs."""
-    rows, wave_columns, waves_n, waves_k, split_k, depth, _ = tiles
+    rows, wave_columns, waves_n, waves_k, split_k, depth, fused = tiles
+    if rows > waves_n * (16 if fused else 32):  # each pass down A takes scalar registers
+        return True
+    if split_k * round_up(rows, 16) * wave_columns // (64 * waves_k) > _SAFE_REGISTERS:
+        return True  # the last workgroup loads all the partial sums at once
     buffers = 2 * 136 * round_up(rows, 8 * waves_n)
     sums = 4 * round_up(rows, 16) * wave_columns * waves_n * (waves_k > 1)
     if max(buffers, sums) > LDS_BYTES * waves_n // 8:
