@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.aiter_tables import TunedGemm, read_tuned
 from mxfp4_bundle.base.errors import InputError, UnjudgedError
 from mxfp4_bundle.calibrate import calibration, experiments, experts, submissions
 from mxfp4_bundle.calibrate.calibration import SMALL_M, summarize
 from mxfp4_bundle.calibrate.samples import Sample, in_parallel, sample_of
-from mxfp4_bundle.fake_rocm.aiter_tables import TunedGemm, read_tuned
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from mxfp4_bundle.base import progress
+from mxfp4_bundle.base.aiter_tables import TunedGemm
 from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.emulator import Device, Launch
 from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.fake_rocm.aiter_tables import TunedGemm
 from mxfp4_bundle.timing import timers
 from mxfp4_bundle.timing.parameters import Parameters
 from mxfp4_bundle.timing.replay import Replay

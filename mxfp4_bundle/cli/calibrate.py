@@ -50,6 +50,7 @@ def calibrate(
     (N, K) pairs are fitted, and the other half tests the fit. Published experiments on the
     memory are always fitted too.
     """
+    from mxfp4_bundle.base import aiter_tables
     from mxfp4_bundle.calibrate.run import calibrate as run
     from mxfp4_bundle.fake_rocm import aiter_kernels
     from mxfp4_bundle.report.calibration import print_calibration
@@ -58,7 +59,7 @@ def calibrate(
 
     if only_score and output:
         raise InputError("--score fits nothing, so there is nothing for --output to hold")
-    if not (timings := timings or next(iter(aiter_kernels.tuned_tables(settings.aiter)), None)):
+    if not (timings := timings or next(iter(aiter_tables.tuned_tables(settings.aiter)), None)):
         raise UnjudgedError(f"AMD's table is not here; `{aiter_kernels.INSTALL}` installs it")
     if output:
         require_writable(output)

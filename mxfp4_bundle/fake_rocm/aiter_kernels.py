@@ -1,6 +1,5 @@
 """AMD's assembled FP4 GEMM kernels: where they are, which one aiter picks, how to launch it."""
 
-import importlib.metadata
 import os
 import struct
 from collections.abc import Iterable
@@ -8,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.aiter_tables import STEP_K, Size, in_wheel
 from mxfp4_bundle.base.errors import BundleError, InputError, UnjudgedError
 from mxfp4_bundle.base.numbers import ceil_div, round_up
 from mxfp4_bundle.base.tables import read_table
-from mxfp4_bundle.fake_rocm.aiter_tables import Size, fastest
 
 INSTALL = "pip install --no-deps amd-aiter==0.1.7.post2.dev18"
 FOLDER_VARIABLE = "MXFP4_BUNDLE_AITER_KERNELS"
@@ -20,9 +19,7 @@ CHECKOUT_VARIABLE = "MXFP4_BUNDLE_AITER_CHECKOUT"
 
 ON_THE_RUNNER = "/home/runner/aiter"
 FOLDER = "hsa/gfx950/f4gemm"
-_TUNED = "aiter/configs/a4w4_blockscale_tuned_gemm.csv"
 _TABLE = "f4gemm_bf16_per1x32Fp4.csv"
-STEP_K = 256  # the kernels read whole steps, even past the end of a row
 # These store whole tiles, so that a ragged N spills into the next row of the output.
 _UNMASKED_TILES = {(128, 512), (192, 256), (224, 256), (256, 256)}
 
@@ -53,26 +50,12 @@ class AsmLaunch:
     arguments: bytes
 
 
-def _in_wheel(name: str) -> Path | None:
-    """The wheel is data: importing it would need ROCm."""
-    try:
-        path = Path(str(importlib.metadata.distribution("amd-aiter").locate_file(name)))
-    except importlib.metadata.PackageNotFoundError:
-        return None
-    return path if path.exists() else None
-
-
-def tuned_table() -> Path | None:
-    """The wheel's table of the kernel that AMD measured fastest for each shape."""
-    return _in_wheel(_TUNED)
-
-
 def find_kernels(checkout: Path | None = None) -> dict[str, AsmKernel]:
     """By name, from a checkout of ROCm/aiter if it has them, else from the wheel."""
     if chosen := os.environ.get(FOLDER_VARIABLE):
         folders: list[Path | None] = [Path(chosen)]
     else:
-        folders = [checkout and checkout / FOLDER, _in_wheel(f"aiter_meta/{FOLDER}")]
+        folders = [checkout and checkout / FOLDER, in_wheel(f"aiter_meta/{FOLDER}")]
     for folder in filter(None, folders):
         if (folder / _TABLE).is_file() and (kernels := _read_kernels(folder)):
             return kernels
@@ -113,24 +96,6 @@ def _read_kernels(folder: Path) -> dict[str, AsmKernel]:
         for row in read_table(folder / _TABLE, columns)
     ]
     return {kernel.name: kernel for kernel in kernels if kernel.path.is_file()}
-
-
-def tuned_tables(checkout: Path | None) -> tuple[Path, ...]:
-    """Those that aiter would merge: the ones that its variable names, or else all of its own."""
-    if named := os.environ.get("AITER_CONFIG_GEMM_A4W4"):
-        return tuple(path for name in named.split(os.pathsep) if (path := Path(name)).is_file())
-    if checkout and (main := checkout / _TUNED).is_file():
-        return main, *sorted(main.parent.glob(f"model_configs/*{main.name}"))
-    return tuple(filter(None, [tuned_table()]))
-
-
-def tuned_choice(size: Size, tables: tuple[Path, ...]) -> tuple[str, int] | None:
-    """The tuned kernel's name, which may not be an assembly one, and log2 of its split of K."""
-    m, n, k = size
-    step = 16 if m <= 256 else 32 if m <= 1024 else 64 if m <= 4096 else 128
-    coarse = 8192 if m > 8192 and n > 4096 else 1 << (m - 1).bit_length()
-    found = (fastest(tables).get((rows, n, k)) for rows in (m, round_up(m, step), coarse))
-    return next(((row.kernel, row.log2_split) for row in found if row), None)
 
 
 def heuristic_choice(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base import aiter_tables
 from mxfp4_bundle.base.cache import cached, entry, tree_digest
 from mxfp4_bundle.base.scratch import scratch_folder
 from mxfp4_bundle.base.seal import is_intact
@@ -52,7 +53,7 @@ def _aiter_key(checkout: Path | None) -> list[object]:
     """Which of AMD's kernels a variant that calls aiter gets."""
     folders = str(checkout or ""), os.environ.get(aiter_kernels.FOLDER_VARIABLE)
     trees = [tree_digest(Path(each), (".py", ".json", ".csv", ".co")) for each in folders if each]
-    return [trees, *(table.read_bytes() for table in aiter_kernels.tuned_tables(checkout))]
+    return [trees, *(table.read_bytes() for table in aiter_tables.tuned_tables(checkout))]
 
 
 def timer_of(config: Config) -> Timer:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from mxfp4_bundle.base import aiter_tables
 from mxfp4_bundle.base.errors import InputError, UnjudgedError
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.fake_rocm.aiter_kernels import AsmKernel, Matrix
@@ -51,11 +52,11 @@ def test_the_heuristic(size, log2_split, expected):
 
 
 def test_the_tuned_table_is_tried_with_m_rounded_up(kernels):
-    with aiter_kernels.tuned_table().open() as table:
+    with aiter_tables.tuned_table().open() as table:
         rows = {(int(r["M"]), int(r["N"]), int(r["K"])): r for r in csv.DictReader(table)}
-    tables, name = aiter_kernels.tuned_tables(None), rows[128, 800, 5120]["kernelName"]
-    assert aiter_kernels.tuned_choice((100, 800, 5120), tables) == (name, 0)
-    assert aiter_kernels.tuned_choice((100, 64, 256), tables) is None
+    tables, name = aiter_tables.tuned_tables(None), rows[128, 800, 5120]["kernelName"]
+    assert aiter_tables.tuned_choice((100, 800, 5120), tables) == (name, 0)
+    assert aiter_tables.tuned_choice((100, 64, 256), tables) is None
 
 
 def test_a_checkouts_kernels_come_before_the_wheels(tmp_path):

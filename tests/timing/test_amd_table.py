@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from mxfp4_bundle.base.aiter_tables import TunedGemm, read_tuned
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.fake_rocm.aiter_tables import TunedGemm, read_tuned
 
 HEADER = "cu_num,M,N,K,splitK,us,kernelName\n"
 TABLE = HEADER + "256,4,2880,512,0,6.5,_ZN1a\n256,16,2112,7168,2,12.25,_ZN1b\n"

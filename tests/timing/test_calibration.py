@@ -5,12 +5,13 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
+from mxfp4_bundle.base import aiter_tables
+from mxfp4_bundle.base.aiter_tables import read_tuned
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.calibrate import calibration, experiments, experts
 from mxfp4_bundle.calibrate.samples import Sample
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.fake_rocm.aiter_tables import read_tuned
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 from mxfp4_bundle.toolchain.compiler import find_objdump
 
@@ -73,7 +74,7 @@ def test_a_moe_table_gives_its_flat_mxfp4_rows_and_their_kernels(tmp_path):
 
 
 def test_the_shipped_model_scores_well_on_amds_small_rows(tmp_path):
-    if not (table := aiter_kernels.tuned_table()):
+    if not (table := aiter_tables.tuned_table()):
         pytest.skip(f"the amd-aiter wheel is absent: {aiter_kernels.INSTALL}")
     if not find_objdump():
         pytest.skip("llvm-objdump is not installed")

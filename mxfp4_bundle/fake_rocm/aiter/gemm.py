@@ -6,7 +6,7 @@ import functools
 import torch
 
 from mxfp4_bundle import mxfp4 as reference
-from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base import aiter_tables, hardware
 from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.numbers import ceil_div, round_up
 from mxfp4_bundle.fake_rocm import aiter_kernels
@@ -35,8 +35,8 @@ def gemm_a4w4(
     rows = A.view(-1, A.shape[-1])
     m, n, _ = size = _size(rows, B)
     out = A.new_empty((round_up(m, 32), n), dtype=dtype)
-    tables = aiter_kernels.tuned_tables(context.checkout)
-    name, log2_split = aiter_kernels.tuned_choice(size, tables) or ("", 0)
+    tables = aiter_tables.tuned_tables(context.checkout)
+    name, log2_split = aiter_tables.tuned_choice(size, tables) or ("", 0)
     if name and "_ZN" not in name:
         context.gpu.note(
             f"aiter's table names {name}, which is not assembly, so an assembly kernel ran; "
@@ -76,8 +76,8 @@ def gemm_a4w4_asm(
     if not kernel.suits(n):
         tile = f"{kernel.tile_m}x{kernel.tile_n}"
         context.gpu.note(f"AMD's {tile} kernel stores whole tiles, which N = {n} does not fill")
-    if k % aiter_kernels.STEP_K:
-        context.gpu.note(f"AMD's kernels read K in whole steps of {aiter_kernels.STEP_K}")
+    if k % aiter_tables.STEP_K:
+        context.gpu.note(f"AMD's kernels read K in whole steps of {aiter_tables.STEP_K}")
     if kernel.splits_k and log2_split:
         context.gpu.note("AMD's kernels add the parts of a split K in bf16, rounding each time")
         if k % (1 << log2_split):

@@ -5,8 +5,7 @@ The calls are submissions that are only ever timed, so their quantized A is blan
 
 from pathlib import Path
 
-from mxfp4_bundle.fake_rocm import aiter_kernels
-from mxfp4_bundle.fake_rocm.aiter_tables import fastest
+from mxfp4_bundle.base import aiter_tables
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.ops.op import Contest, Rival
 
@@ -48,8 +47,8 @@ _VLLMS_PLAIN, _SGLANGS_PLAIN = (
 def contest(shape: Shape, checkout: Path | None) -> Contest:
     """vLLM is with VLLM_ROCM_USE_AITER=1. `aiter` is its own entry, which SGLang can opt for."""
     m, n, k = shape.key
-    tables = aiter_kernels.tuned_tables(checkout)
-    row, is_whole = fastest(tables).get((m, n, k)), k % aiter_kernels.STEP_K == 0
+    tables = aiter_tables.tuned_tables(checkout)
+    row, is_whole = aiter_tables.fastest(tables).get((m, n, k)), k % aiter_tables.STEP_K == 0
     assembly = Rival(
         "aiter",
         "gemm_a4w4",
@@ -62,7 +61,7 @@ def contest(shape: Shape, checkout: Path | None) -> Contest:
     else:
         sglang = Rival("SGLang", "gemm_afp4wfp4", _SGLANGS_PLAIN)
         is_tuned = _has_preshuffled_config(checkout, n, k) and all(
-            aiter_kernels.tuned_choice((rows, n, k), tables) for rows in _VLLMS_PROBES
+            aiter_tables.tuned_choice((rows, n, k), tables) for rows in _VLLMS_PROBES
         )
         if not (is_tuned and is_whole):
             vllm = Rival("vLLM", "gemm_afp4wfp4", _VLLMS_PLAIN)
