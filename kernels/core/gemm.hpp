@@ -80,7 +80,8 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
 
   // `left` counts the chunks after this one, as far as is known when compiling.
   typename T::Sums acc = {};
-  const auto take_chunk = [&](u32 chunk, auto slot, u32 left) {
+  // Left to itself the compiler may make this a call, which moves all the sums to scratch.
+  const auto take_chunk = [&](u32 chunk, auto slot, u32 left) __attribute__((always_inline)) {
     constexpr int kSlot = slot;
     const u32 row = Op::lane_row() % T::kRows;  // lanes past the tile's rows repeat one
     const auto& group = buffer(0);

@@ -48,7 +48,7 @@ class Kernel:
     scratch_bytes: int
     vgprs: int  # as in the metadata, which counts the AGPRs in
     sgprs: int
-    spills: int
+    spills: int  # words of a lane that have no register, whatever put them in scratch
     max_threads: int
 
     @property
@@ -210,6 +210,7 @@ def _kernel(fields: dict[str, Any], symbols: dict[str, tuple[int, int]]) -> Kern
         scratch_bytes=fields[".private_segment_fixed_size"],
         vgprs=fields[".vgpr_count"],
         sgprs=fields[".sgpr_count"],
-        spills=fields.get(".vgpr_spill_count", 0) + fields.get(".sgpr_spill_count", 0),
+        spills=max(fields.get(".vgpr_spill_count", 0), fields[".private_segment_fixed_size"] // 4)
+        + fields.get(".sgpr_spill_count", 0),
         max_threads=fields[".max_flat_workgroup_size"],
     )
