@@ -1,12 +1,13 @@
 """Mixture of experts as an op."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from mxfp4_bundle.ops.moe import cost, needs
 from mxfp4_bundle.ops.moe.shape import MoeShape
-from mxfp4_bundle.ops.op import Op
+from mxfp4_bundle.ops.op import Contest, Op, Rival
 from mxfp4_bundle.problems.problem import Case, Entry, Site, Work
 from mxfp4_bundle.problems.size import Value
 
@@ -68,6 +69,14 @@ class Moe(Op):
         hit = cost.tiles_of(size.tokens, size.experts, size.top_k, size.shared, size.tokens)
         moved = round(hit * each * 17 / 32) + 4 * size.tokens * size.hidden
         return Work(moved, 2 * size.tokens * size.top_k * each)
+
+    def contest(self, size: MoeShape, checkout: Path | None) -> Contest:
+        """Both engines call aiter. Its time is known only where AMD's tables have the layer."""
+        from mxfp4_bundle.ops.moe.tables import measured_us
+
+        us = measured_us(checkout, size) if checkout else None
+        engines = "vLLM", "SGLang", "aiter"
+        return Contest([Rival(name, "fused_moe", "", us, "", not checkout) for name in engines])
 
     def trial(self, case: Case, site: Site, is_library: bool) -> "Trial":
         from mxfp4_bundle.ops.moe.trial import MoeTrial
