@@ -6,11 +6,15 @@ ENGINES := build/engines
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 CPP = $(shell find kernels templates mxfp4_bundle tests -name '*.hip' -o -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: all test engines test-engines format benchmark clean
+.PHONY: all experts test engines test-engines format benchmark clean
 
 all: $(INSTALLED)
 	$(BIN)/mxfp4-bundle build
 	$(BIN)/mxfp4-bundle verify --strict
+
+experts: $(INSTALLED)
+	$(BIN)/mxfp4-bundle build --shapes templates/starter/amd-moe-mxfp4.yaml -o build/experts/submission.py
+	$(BIN)/mxfp4-bundle verify --strict build/experts/submission.py
 
 test: $(INSTALLED)
 	$(BIN)/ruff check .

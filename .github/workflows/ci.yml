@@ -29,6 +29,19 @@ jobs:
             dist/verify.json
             dist/profile.html
 
+  experts:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    name: the submission for amd-moe-mxfp4
+    steps:
+      - uses: actions/checkout@v4
+      - run: make experts
+      - uses: actions/upload-artifact@v4
+        with:
+          name: moe-submission
+          path: build/experts/submission.py
+          if-no-files-found: error
+
   # torch's CPU build goes with any Triton, so it would hide a conflict among PyPI's packages.
   pypi-alone:
     runs-on: ubuntu-latest
@@ -55,4 +68,4 @@ jobs:
       - uses: actions/checkout@v4
       - run: make .venv/.installed
       - run: .venv/bin/pip install --upgrade ${{ matrix.packages }}
-      - run: .venv/bin/pytest -q -n auto tests/aiter tests/bench tests/hip tests/library tests/problems tests/profile tests/program tests/triton tests/verify
+      - run: .venv/bin/pytest -q -n auto tests/aiter tests/bench tests/hip tests/library tests/moe tests/problems tests/profile tests/program tests/triton tests/verify
