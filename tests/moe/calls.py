@@ -20,6 +20,7 @@ shapes:
      variant: moe_columns, params: {{rows: 4, fused: true, waves_n: 1, waves_k: 2}}}}
   - {{op: moe, tokens: 9-40, hidden: {H}, intermediate: {WIDTH}, experts: {E}, top_k: {K},
      variant: moe_grouped, params: {{rows: 32, fused: false, wave_columns: 32, waves_n: 4}}}}
+  - {{op: moe, tokens: 1, hidden: 2304, intermediate: 1024, experts: 1024, top_k: 1}}
 """
 # The last is not listed, so the fallback takes it.
 FORMS = [(7, {}), (33, {}), (3, {"activation": "swiglu_oai", "inputs": "bf16"})]
@@ -122,6 +123,25 @@ def test_a_graph_is_replayed_with_other_routing(library, tokens):
     layer.ids.copy_(torch.randint(-1, 2, (tokens, K)))
     graph.replay()
     layer.check(y)
+
+
+def test_weights_past_2_gib(library):
+    """Only the last expert is written, so the rest take no memory."""
+    torch.manual_seed(0)
+    one = (
+        *mxfp4.quantize(torch.randn(1, 2048, 2304) / 64),
+        *mxfp4.quantize(torch.randn(1, 2304, 1024) / 32),
+    )
+    many = []
+    for last in library.prepare_experts(*(each.cuda() for each in one)):
+        many.append(last.new_empty(1024 * len(last), *last.shape[1:]))
+        many[-1][-len(last) :] = last
+    assert many[0].nbytes > 2**31
+    x, weights, ids = torch.randn(1, 2304).bfloat16(), torch.ones(1, 1), torch.tensor([[1023]])
+    y = library.mxfp4_moe(x.cuda(), *many, weights.cuda(), ids.cuda())
+    expert = Expert(mxfp4.dequantize(one[0][0], one[1][0]), mxfp4.dequantize(one[2][0], one[3][0]))
+    wanted, slack = mixture(x, lambda _: expert, weights, ids, Arithmetic())
+    assert ((y.cpu().float() - wanted).abs() - slack).max() <= 0.01 * wanted.abs().max()
 
 
 def test_a_tokens_result_owes_nothing_to_its_place(library):
