@@ -1,193 +1,177 @@
-"""A model's linear layers, as an engine fuses them and tensor parallelism (TP) divides them."""
+"""The layers of a model that an engine would hand to the library, and what that leaves out."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.serving.blocks import Block, blocks_of
 from mxfp4_bundle.serving.checkpoint import Checkpoint
-from mxfp4_bundle.serving.schemes import Module, Schemes
+from mxfp4_bundle.serving.experts import Experts
+from mxfp4_bundle.serving.families import Family
+from mxfp4_bundle.serving.projections import Layer, Shard, mlp
+from mxfp4_bundle.serving.schemes import Schemes
 
-MAX_BLOCKS = 1024
-_CLASSES = {
-    "qkv_proj": "QKVParallelLinear",
-    "gate_up_proj": "MergedColumnParallelLinear",
-    **dict.fromkeys(("o_proj", "down_proj"), "RowParallelLinear"),
-    **dict.fromkeys(("fused_qkv_a_proj", "kv_a_proj_with_mqa"), "ReplicatedLinear"),
-}
+Part = Layer | Experts
 
 
-class Layer(NamedTuple):
-    name: str  # the engines'
-    n: int  # on one GPU
-    k: int
-    parts: tuple[str, ...] = ()  # the checkpoint's names, if it is fused
+class Parallelism(NamedTuple):
+    """`dp` groups of `tp` GPUs run attention. All hold experts, which are cut into `ep` sets."""
 
-    def module_in(self, block: int) -> Module:
-        outer, leaf = self.name.split(".")
-        shards = [f"layers.{block}.{outer}.{part}" for part in self.parts]
-        return Module(
-            f"layers.{block}.{self.name}", shards, _CLASSES.get(leaf, "ColumnParallelLinear")
-        )
+    tp: int = 1
+    dp: int = 1
+    ep: int = 1
+
+    @property
+    def gpus(self) -> int:
+        return self.tp * self.dp
+
+    def __str__(self) -> str:
+        others = (f"{name} {ways}" for name, ways in (("DP", self.dp), ("EP", self.ep)) if ways > 1)
+        return ", ".join([f"TP {self.tp}", *others])
+
+
+class Setup(NamedTuple):
+    engine: str
+    is_fused: bool  # the shared experts, into the routed ones, wherever they can be
 
 
 @dataclass(frozen=True)
 class Model:
-    layers: Counter[Layer]  # how many blocks have each as MXFP4
+    setups: dict[Setup, Counter[Part]]  # in how many blocks each hands a part over
+    step: Counter[Part]  # those of the first set-up of the engine that is served best
+    weights: int  # that the blocks hold as MXFP4
+    served: dict[str, int]  # of those, by engine
     left_out: list[str]  # in words
-    engines: dict[Layer, set[str]]  # that would hand it to the library
+
+    @property
+    def parts(self) -> dict[Part, int]:
+        """Of every set-up, with their numbers of blocks."""
+        found: Counter[Part] = Counter()
+        for parts in (self.step, *self.setups.values()):
+            found |= parts
+        return found
+
+    def condition_of(self, part: Part) -> str:
+        """In words, if only some set-ups have it."""
+        having = [setup for setup, parts in self.setups.items() if part in parts]
+        engines, fusions = ({*each} for each in zip(*having, strict=True))
+        condition = "".join(f", but not in {name}" for name in self.served if name not in engines)
+        if fusions == {True}:
+            return f"{condition}, with the shared expert fused"
+        return condition + ", with the shared expert apart" * (fusions == {False})
 
 
-@dataclass(frozen=True)
-class _Blocks:
-    """The layers of each kind of decoder block."""
-
-    checkpoint: Checkpoint
-    tp: int
-
-    def share(self, key: str, default: int | None = None) -> int:
-        if (size := self.checkpoint.size(key, default)) % self.tp:
-            raise InputError(
-                f"{self.checkpoint.path}: TP {self.tp} does not divide {key}, which is {size}"
-            )
-        return size // self.tp
-
-    def attention(self) -> Iterator[Layer]:
-        size = self.checkpoint.size
-        hidden, all_heads, heads = (
-            size("hidden_size"),
-            size("num_attention_heads"),
-            self.share("num_attention_heads"),
+def model_of(
+    checkpoint: Checkpoint, family: Family, ways: Parallelism, engines: Sequence[str]
+) -> Model:
+    reader = _Reader(checkpoint.with_defaults(family.defaults), family)
+    engines = reader.able(engines, ways)
+    weights, served, others = 0, dict.fromkeys(engines, 0), Counter[tuple[str, str]]()
+    for block in reader.blocks:
+        for part in reader.parts(block, Parallelism(), Setup(engines[0], is_fused=False)):
+            is_mxfp4 = reader.schemes.holds_mxfp4(part.module_in(block.name))
+            taking = [each for each in engines if reader.handed_over(block, part, each)]
+            weights += part.weights * (is_mxfp4 or bool(taking))
+            for engine in taking:
+                served[engine] += part.weights
+            if not taking:
+                cause = f"not handed over by {' or '.join(engines)}" if is_mxfp4 else "not MXFP4"
+                others[cause, part.name] += 1
+    setups = {
+        setup: Counter(
+            handed
+            for block in reader.blocks
+            for part in reader.parts(block, ways, setup)
+            if (handed := reader.handed_over(block, part, setup.engine))
         )
-        head, shared = (
-            size("head_dim", 0) or hidden // all_heads,
-            size("num_key_value_heads", 0) or all_heads,
-        )
-        # With fewer key-value heads than GPUs, each is replicated.
-        shared = 1 if self.tp % shared == 0 else self.share("num_key_value_heads", shared)
-        yield Layer(
-            "self_attn.qkv_proj",
-            (heads + 2 * shared) * head,
-            hidden,
-            ("q_proj", "k_proj", "v_proj"),
-        )
-        yield Layer("self_attn.o_proj", hidden, heads * head)
-
-    def latent_attention(self) -> Iterator[Layer]:
-        size = self.checkpoint.size
-        hidden, heads, rank = (
-            size("hidden_size"),
-            self.share("num_attention_heads"),
-            size("kv_lora_rank"),
-        )
-        plain, rotary, value = (
-            size("qk_nope_head_dim"),
-            size("qk_rope_head_dim"),
-            size("v_head_dim"),
-        )
-        if query_rank := size("q_lora_rank", 0):
-            parts = "q_a_proj", "kv_a_proj_with_mqa"
-            yield Layer("self_attn.fused_qkv_a_proj", query_rank + rank + rotary, hidden, parts)
-            yield Layer("self_attn.q_b_proj", heads * (plain + rotary), query_rank)
-        else:
-            yield Layer("self_attn.q_proj", heads * (plain + rotary), hidden)
-            yield Layer("self_attn.kv_a_proj_with_mqa", rank + rotary, hidden)
-        yield Layer("self_attn.kv_b_proj", heads * (plain + value), rank)
-        yield Layer("self_attn.o_proj", hidden, heads * value)
-
-    def mlp(self, module: str = "mlp", key: str = "intermediate_size") -> Iterator[Layer]:
-        hidden, inner = self.checkpoint.size("hidden_size"), self.share(key)
-        yield Layer(f"{module}.gate_up_proj", 2 * inner, hidden, ("gate_proj", "up_proj"))
-        yield Layer(f"{module}.down_proj", hidden, inner)
-
-    def listed(self, key: str, index: int) -> bool:
-        blocks = self.checkpoint.config.get(key)
-        return isinstance(blocks, list) and index in blocks
-
-    def every(self, key: str, position: int) -> bool:
-        return position % (self.checkpoint.size(key, 1) or 1) == 0
-
-
-# A family gives a block's layers: those of attention, and those of its MLP unless that is experts.
-_Block = tuple[Iterator[Layer], Iterator[Layer] | None]
-
-
-def _dense(blocks: _Blocks, index: int) -> _Block:
-    return blocks.attention(), blocks.mlp()
-
-
-def _all_experts(blocks: _Blocks, index: int) -> _Block:
-    return blocks.attention(), None
-
-
-def _qwen_experts(blocks: _Blocks, index: int) -> _Block:
-    has_experts = blocks.every("decoder_sparse_step", index + 1) and not blocks.listed(
-        "mlp_only_layers", index
-    )
-    return blocks.attention(), None if has_experts else blocks.mlp()
-
-
-def _llama4(blocks: _Blocks, index: int) -> _Block:
-    has_experts = blocks.every("interleave_moe_layer_step", index + 1)
-    return blocks.attention(), None if has_experts else blocks.mlp(
-        "feed_forward", "intermediate_size_mlp"
-    )
-
-
-def _deepseek(blocks: _Blocks, index: int) -> _Block:
-    size = blocks.checkpoint.size
-    has_experts = (
-        size("n_routed_experts", 0)
-        and index >= size("first_k_dense_replace", 0)
-        and blocks.every("moe_layer_freq", index)
-    )
-    attention = blocks.latent_attention() if size("kv_lora_rank", 0) else blocks.attention()
-    return attention, None if has_experts else blocks.mlp()
-
-
-_FAMILIES: dict[Callable[[_Blocks, int], _Block], str] = {
-    _dense: "llama mllama mistral mistral3 ministral ministral3 "
-    "qwen2 qwen2vl qwen25vl qwen3 qwen3vl",
-    _all_experts: "mixtral gptoss",
-    _qwen_experts: "qwen2moe qwen3moe qwen3vlmoe",
-    _llama4: "llama4",
-    _deepseek: "deepseek deepseekv2 deepseekv3 deepseekv32 kimik2",
-}
-
-
-def model_of(checkpoint: Checkpoint, tp: int) -> Model:
-    name = re.sub(r"For[A-Z].*|_text$|_", "", checkpoint.architecture).lower()
-    family = next((each for each, names in _FAMILIES.items() if name in names.split()), None)
-    if family is None:
-        what = (
-            f"the architecture {checkpoint.architecture!r} is unknown"
-            if name
-            else "it names no architecture"
-        )
-        raise InputError(
-            f"{checkpoint.path}: {what}; the known families are Llama, Qwen, Mistral and DeepSeek"
-        )
-    if (depth := checkpoint.size("num_hidden_layers")) > MAX_BLOCKS:
-        raise InputError(f"{checkpoint.path}: num_hidden_layers is past the limit of {MAX_BLOCKS}")
-    quantized: Counter[Layer] = Counter()
-    others: Counter[str] = Counter()
-    engines: dict[Layer, set[str]] = {}
-    schemes, with_experts = Schemes(checkpoint), 0
-    for index in range(depth):
-        attention, mlp = family(_Blocks(checkpoint, tp), index)
-        with_experts += mlp is None
-        for layer in (*attention, *(mlp or ())):
-            if taking := schemes.engines_for(layer.module_in(index)):
-                quantized[layer] += 1
-                engines.setdefault(layer, set()).update(taking)
-            else:
-                others[layer.name.split(".")[1]] += 1
-    left_out = [
-        f"{leaf} in {count} of {depth} blocks, where no engine multiplies MXFP4 by MXFP4"
-        for leaf, count in others.items()
-    ]
-    left_out += [f"the experts of {with_experts} blocks, routed and shared"] * bool(with_experts)
+        for setup in (Setup(each, is_fused) for each in engines for is_fused in (True, False))
+    }
+    step = setups[Setup(max(served, key=served.__getitem__), is_fused=True)]
+    left_out = _in_words(others, len(reader.blocks))
     left_out += ["all but the language model"] * checkpoint.is_nested
-    return Model(quantized, [*left_out, "the embedding and lm_head"], engines)
+    return Model(setups, step, weights, served, [*left_out, "the embedding and lm_head"])
+
+
+def _in_words(others: Counter[tuple[str, str]], depth: int) -> list[str]:
+    alike: dict[tuple[str, str, int], list[str]] = {}
+    for (cause, name), count in others.items():
+        outer, leaf = name.rsplit(".", 1)
+        alike.setdefault((cause, outer, count), []).append(leaf)
+    return [
+        f"{outer}.{', '.join(leaves)}, in {count} of {depth} blocks: {cause}"
+        for (cause, outer, count), leaves in alike.items()
+    ]
+
+
+class _Reader:
+    def __init__(self, checkpoint: Checkpoint, family: Family) -> None:
+        self._checkpoint, self._family = checkpoint, family
+        self.schemes = Schemes(checkpoint)
+        self.blocks = list(blocks_of(checkpoint, family))
+        self._experts = checkpoint.size("num_experts", 0)
+
+    def able(self, engines: Sequence[str], ways: Parallelism) -> list[str]:
+        """The engines that can spread the experts in this way."""
+        able = [each for each in engines if each != "vLLM" or ways.ep in (1, ways.gpus)]
+        if ways.ep > 1 and not self._experts:
+            cause = "needs a model with experts"
+        elif ways.gpus % ways.ep:
+            cause = f"does not divide the number of GPUs, TP times DP, which is {ways.gpus}"
+        elif self._experts % ways.ep:
+            cause = f"does not divide the {self._experts} routed experts"
+        elif not able:
+            cause = f"is not for vLLM, whose EP is 1 or the number of GPUs, {ways.gpus}"
+        else:
+            return able
+        raise InputError(f"{self._checkpoint.path}: EP {ways.ep} {cause}")
+
+    def parts(self, block: Block, ways: Parallelism, setup: Setup) -> Iterator[Part]:
+        family, is_vllm = self._family, setup.engine == "vLLM"
+        yield from block.attention(Shard(self._checkpoint, ways.tp))
+        # Where DP is that of attention alone, SGLang divides an MLP among all the GPUs.
+        gpu = Shard(self._checkpoint, ways.gpus if self._experts and not is_vllm else ways.tp)
+        if not block.has_experts:
+            yield from mlp(family.mlp, gpu.hidden, gpu.share(family.mlp_width))
+            return
+        routed = Experts.of(family, Shard(self._checkpoint, ways.gpus // ways.ep), ways.ep)
+        count, rest = divmod(self._shared_width, gpu.whole(family.expert_width))
+        if setup.is_fused and count and not rest and self._can_fuse(block, routed, ways, setup):
+            # Under EP, vLLM routes to one more column, which names no expert.
+            yield routed.with_shared(count, has_spare_column=is_vllm and ways.ep > 1)
+            return
+        yield routed
+        if self._shared_width:
+            # With DP and EP, vLLM divides the tokens among a group's GPUs, and not this layer.
+            whole = is_vllm and ways.dp > 1 and ways.ep > 1
+            yield from self._shared(Shard(self._checkpoint, 1) if whole else gpu)
+
+    def handed_over(self, block: Block, part: Part, engine: str) -> Part | None:
+        module = part.module_in(block.name)
+        if isinstance(part, Layer):
+            return part if engine in self.schemes.engines_for(module) else None
+        method = self.schemes.method_of_experts(module, engine)
+        return part.as_handed_over(self._family, engine, method)
+
+    @property
+    def _shared_width(self) -> int:
+        size, family = self._checkpoint.size, self._family
+        if family.shared_width:
+            return size(family.shared_width, 0)
+        return size("n_shared_experts", 0) * size(family.expert_width)
+
+    def _shared(self, gpu: Shard) -> Iterator[Layer]:
+        width = gpu.share("the shared experts' width", self._shared_width)
+        parts = self._family.shared_parts
+        return mlp(f"{self._family.moe}.{self._family.shared}", gpu.hidden, width, parts)
+
+    def _can_fuse(self, block: Block, routed: Experts, ways: Parallelism, setup: Setup) -> bool:
+        when = self._family.fuses_shared
+        is_one = self._shared_width == self._checkpoint.size(self._family.expert_width)
+        parts: list[Part] = [routed, *self._shared(Shard(self._checkpoint, 1))]
+        return (
+            (when == "always" or (when == "without EP" and ways.ep == 1))
+            and (is_one or setup.engine == "vLLM")
+            and all(self.schemes.holds_mxfp4(each.module_in(block.name)) for each in parts)
+        )

@@ -8,8 +8,8 @@ import torch
 from harness import FUSED, LAYERS, config, engine, quantization, read_quantization
 
 from mxfp4_bundle.serving.checkpoint import Checkpoint
-from mxfp4_bundle.serving.layers import Layer
 from mxfp4_bundle.serving.plugin import taken_of
+from mxfp4_bundle.serving.projections import Layer
 from mxfp4_bundle.serving.schemes import Schemes
 
 W4A4 = quantization["global_quant_config"]
@@ -106,7 +106,7 @@ wrong, handed = [], 0
 for form in FORMS:
     schemes = Schemes(Checkpoint(Path("config.json"), config, form, False))
     for name in list(LAYERS)[:4]:
-        module = Layer(name, 0, 0, (*FUSED.get(name.split(".")[1], ()),)).module_in(0)
+        module = Layer(name, 0, 0, (*FUSED.get(name.split(".")[1], ()),)).module_in("layers.0")
         handed += (real := is_handed_over(form, name))
         if real != (engine in map(str.lower, schemes.engines_for(module))):
             wrong.append([name, real, {k: v for k, v in form.items() if v != quantization.get(k)}])
