@@ -1,4 +1,4 @@
-# The MXFP4 linear layers of Qwen3ForCausalLM on one GPU, at TP 8.
+# The MXFP4 layers of Qwen3ForCausalLM on one GPU, at TP 8.
 # Left out: the embedding and lm_head.
 # `calls` is how often a step of the model runs the layer.
 target: library
