@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.serving.blocks import Block, blocks_of
 from mxfp4_bundle.serving.checkpoint import Checkpoint
-from mxfp4_bundle.serving.experts import Experts
 from mxfp4_bundle.serving.families import Family
 from mxfp4_bundle.serving.projections import Layer, Shard, mlp
+from mxfp4_bundle.serving.routed import Experts
 from mxfp4_bundle.serving.schemes import Schemes
 
 Part = Layer | Experts
@@ -172,6 +172,6 @@ class _Reader:
         parts: list[Part] = [routed, *self._shared(Shard(self._checkpoint, 1))]
         return (
             (when == "always" or (when == "without EP" and ways.ep == 1))
-            and (is_one or setup.engine == "vLLM")
+            and (is_one or (setup.engine == "vLLM" and not self._family.shared_width))
             and all(self.schemes.holds_mxfp4(each.module_in(block.name)) for each in parts)
         )

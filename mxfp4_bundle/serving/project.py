@@ -8,9 +8,9 @@ from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.ops.registry import GEMM, OPS
 from mxfp4_bundle.serving.checkpoint import Checkpoint
-from mxfp4_bundle.serving.experts import Experts
 from mxfp4_bundle.serving.layers import Model, Parallelism, Part
 from mxfp4_bundle.serving.projections import Layer
+from mxfp4_bundle.serving.routed import Experts
 
 MAX_BATCH = 16384  # both engines' default on this GPU
 _BYTES_PER_WEIGHT = 17 / 32  # with its share of a scale

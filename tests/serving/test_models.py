@@ -207,6 +207,11 @@ R1_MLP = "4608x7168*3 7168x2304*3 "
             4,
             "2304x6144*1 6144x2048*3 2560x6144*2 6144/768/128/4/swiglu_oai/bf16*2",
         ),
+        (
+            quantized(QWEN_3_5, exclude=["*_attn*"]) | {"shared_expert_intermediate_size": 2048},
+            2,
+            "2048/256/256/8*41 2048x2048*41 2048x1024*41",
+        ),
         # One expert's name stands for its block, and a shared expert in bf16 is not fused.
         (
             quantized(R1, exclude=["*attn*", "*shared*", "model.layers.9.mlp.experts.7.up_proj"]),
