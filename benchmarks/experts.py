@@ -4,9 +4,9 @@ Usage: python benchmarks/experts.py board
        python benchmarks/experts.py layers AITER_CHECKOUT [--tokens N]... [--layer NAME]...
 
 `board` is the submission that `init --board` starts, under the ranked timer. `layers` is a
-library's defaults, under the timer of AMD's tables. Ours always include sorting and quantizing,
-and the routing is drawn as the leaderboard draws it. The limit is the bytes of the experts that
-uniform routing hits, with x and y, at 6.3 TB/s.
+library's defaults for the range that `init --model` lists, under the timer of AMD's tables. Ours
+always include sorting and quantizing, and the routing is drawn as the leaderboard draws it. The
+limit is the bytes of the experts that uniform routing hits, with x and y, at 6.3 TB/s.
 """
 
 import argparse
@@ -19,11 +19,13 @@ from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config, load_config
+from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.ops.moe.shape import MoeShape
 from mxfp4_bundle.ops.moe.tables import measured_us
 from mxfp4_bundle.ops.registry import OPS
 from mxfp4_bundle.profile import profile
+from mxfp4_bundle.serving.project import MAX_BATCH
 
 BYTES_PER_US = 6.3e6
 TOKENS = (1, 16, 64, 256, 2048)
@@ -33,6 +35,10 @@ LAYERS = {
     "Kimi-K2, TP 4": MoeShape(1, 7168, 512, 384, 8),
     "Qwen3.5-397B, TP 4": MoeShape(1, 4096, 256, 512, 10),
     "MiniMax-M2.5, TP 2": MoeShape(1, 3072, 768, 256, 8),
+    "DeepSeek-V4-Pro, TP 8": MoeShape(1, 7168, 384, 384, 6, "clamped_silu", "mxfp8"),
+    "Kimi-K3, TP 8, MXFP8": MoeShape(1, 3584, 384, 896, 16, "situ", "mxfp8"),
+    "Kimi-K3, TP 8, bf16": MoeShape(1, 3584, 384, 896, 16, "situ", "bf16"),
+    "gpt-oss-120b, TP 2": MoeShape(1, 3072, 1536, 128, 4, "swiglu_oai", "bf16"),
 }
 
 
@@ -66,16 +72,18 @@ def layers(checkout: Path, names: list[str], batches: list[int]) -> None:
     print(f"{'layer':<22}{'tokens':>7}{'limit':>8}{'ours':>8}{'AMD':>8}{'ratio':>7}  launches")
     for name in names:
         shapes = [LAYERS[name].at(tokens) for tokens in batches]
-        config = Config.from_choices(catalog, map(catalog.choose, shapes), target="library")
+        ranges = catalog.cover(Span(LAYERS[name].at(MAX_BATCH), 1))
+        used = [each for each in ranges if any(each.span.overlaps(Span.of(s)) for s in shapes)]
+        config = Config.from_choices(catalog, used, target="library")
         for shape, limit, ours, rest in rows(config, shapes, "kernel"):
             amd = measured_us(checkout, shape)
-            ratios[shape.tokens] += [ours / amd] if amd else []
+            ratios[shape.inputs, shape.tokens] += [ours / amd] if amd else []
             theirs = f"{amd:8.1f}{ours / amd:7.2f}" if amd else f"{'-':>8}{'-':>7}"
             print(f"{name:<22}{shape.tokens:>7}{limit:8.1f}{ours:8.1f}{theirs}{rest}", flush=True)
-    for tokens, each in ratios.items():
+    for (inputs, tokens), each in ratios.items():
         if each:
             mean = statistics.geometric_mean(each)
-            print(f"{tokens} tokens: ours over AMD's {mean:.2f}, worst {max(each):.2f}")
+            print(f"{inputs}, {tokens} tokens: ours over AMD's {mean:.2f}, worst {max(each):.2f}")
 
 
 def main() -> None:

@@ -143,6 +143,8 @@ class Op(ABC):
     fallbacks: ClassVar[Mapping[str, tuple[str, ...]]]  # their variants, the most general last
     call: ClassVar[str]  # its name in a library, where `{name}_call(namespace)` makes it
     first_cut: ClassVar[int] = 16  # the smallest batch after which another kernel may pay
+    # A range gets a kernel of its own if its neighbour's is this much slower. Each costs a compile.
+    worth_a_kernel: ClassVar[float] = 1.25
     library_sources: ClassVar[tuple[str, ...]] = ()  # under kernels/, that its call launches
     formulas: ClassVar[Mapping[str, Callable[..., Any]]]  # that its variants' front matter can name
 

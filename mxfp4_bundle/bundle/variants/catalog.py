@@ -15,7 +15,6 @@ from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.ops.registry import OPS
 
 _CUTS = tuple(2**power for power in range(20))  # the batch sizes after which a range may be cut
-_WORTH_A_KERNEL = 1.25  # a piece gets a kernel of its own if its neighbour's is this much slower
 
 
 class Catalog:
@@ -110,4 +109,4 @@ def _serves_as_well(wider: Choice, own: Choice) -> bool:
     if wider.variant != own.variant:
         return False
     slower, best = (each.estimated_us(own.shape.batch) for each in (wider, own))
-    return wider.params == own.params or slower < _WORTH_A_KERNEL * best
+    return wider.params == own.params or slower < own.variant.op.worth_a_kernel * best

@@ -107,6 +107,8 @@ def _gate_up(
     fused: bool,
 ) -> float:
     tokens, _, top_k, _ = routing
+    if waves_n == 1 and not fused:
+        return math.inf  # a batch that large has too many rows of x for one wave's columns
     if fused:
         sort = 4.0 * tokens * top_k
     else:
@@ -187,7 +189,7 @@ def columns_us(
         * (160 + 4 * ceil_div(rows, 16) * columns * pieces)
         / _SIMDS
     )
-    in_cu = _soft_max(loaded / (1.2 * _CU_BYTES), turns * _TRIP, issuing)
+    in_cu = _soft_max(loaded / _CU_BYTES, turns * _TRIP, issuing)
     in_memory = hit * hidden * intermediate * _PACKED / _CHIP_BYTES
     total = _gate_up(
         routing, hidden, intermediate, pieces, rows, 64, waves_n, waves_k, depth, fused

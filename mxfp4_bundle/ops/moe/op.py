@@ -50,7 +50,7 @@ class Moe(Op):
         *("topk_weights", "topk_ids", "config"),
     )
     header, namespace, call = "moe/problem.hpp", "mxfp4::moe", "mxfp4_moe"
-    first_cut = 1
+    first_cut, worth_a_kernel = 1, 1.05  # most of a model's step is spent here
     fallbacks: ClassVar = {"generic": ("moe_generic",)}
     formulas: ClassVar = {name: getattr(m, name) for m in (cost, needs) for name in m.__all__}
 
