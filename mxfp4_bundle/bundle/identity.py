@@ -43,7 +43,9 @@ def identity_comment(choice: Choice, target: str, calls: int) -> str:
         "params": choice.params,
         "id": kernel_id(choice, target),
     }
-    return f"# kernel {choice.label} {json.dumps(fields | ({'calls': calls} if calls else {}))}"
+    return (
+        f"# kernel {choice.label} {json.dumps(fields | ({'calls': calls} if calls != 1 else {}))}"
+    )
 
 
 def kernels_in(text: str) -> dict[OpSize, KernelIdentity]:

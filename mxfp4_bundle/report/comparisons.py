@@ -10,7 +10,8 @@ from mxfp4_bundle.serving.comparison import Comparison, Point, Times
 BASIS = (
     "Our times are estimated, under the timer of AMD's tables. A measured time is AMD's own. From "
     "floats, a rival also pays an estimate of the launch that quantizes them. With quantized "
-    "input, neither side does. Both include only the library's layers. Nothing ran on a GPU here."
+    "input, neither side does. AMD's times for experts mostly leave out sorting and quantizing, "
+    "and ours never do. Both include only the library's layers. Nothing ran on a GPU here."
 )
 NO_CHECKOUT = (
     "vLLM and SGLang are missing, and may be faster than these rivals: their Triton kernels need "

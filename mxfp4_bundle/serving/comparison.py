@@ -129,9 +129,13 @@ class Comparison:
     @property
     def step(self) -> list[Point]:
         """The sum of every layer's calls, at each batch size that all of them have."""
-        by_batch = [{point.batch: point for point in layer.points} for layer in self.layers]
+        by_batch = [{point.batch: point for point in layer.points} for layer in self._in_a_step]
         shared = [b for first in by_batch[:1] for b in first if all(b in c for c in by_batch)]
         return [self._summed([each[batch] for each in by_batch]) for batch in shared]
+
+    @property
+    def _in_a_step(self) -> list[Curve]:
+        return [layer for layer in self.layers if layer.calls]
 
     def _summed(self, points: list[Point]) -> Point:
         """For each engine that runs every layer, and for the strongest rival of each layer."""
@@ -150,7 +154,7 @@ class Comparison:
 
     def _total(self, times: Sequence[Times]) -> Times:
         def total(parts: Sequence[Any]) -> float | None:
-            each_layer = zip(parts, self.layers, strict=True)
+            each_layer = zip(parts, self._in_a_step, strict=True)
             return sum(us * layer.calls for us, layer in each_layer) if all(parts) else None
 
         return Times(*map(total, zip(*times, strict=True)))

@@ -41,7 +41,7 @@ def shapes_yaml(checkpoint: Checkpoint, model: Model, ways: Parallelism, max_bat
         f"# The MXFP4 layers of {name} on one GPU, at {ways}.",
         *(f"# Left out: {each}." for each in model.left_out),
         "# `calls` is how often a step of the model runs the layer.",
-        *["# A layer without it is for another set-up, which its comment names."]
+        *["# A layer with none is for another set-up, which its comment names."]
         * any(part not in model.step for part in model.parts),
         "target: library",
         "shapes:",
@@ -51,7 +51,7 @@ def shapes_yaml(checkpoint: Checkpoint, model: Model, ways: Parallelism, max_bat
         # The experts get the tokens of every DP group.
         top = min(max_batch * (1 if size.op == GEMM.name else ways.dp), size.most_batch)
         values = size.written(f"1-{top}") | {"calls": sum(model.step[part] for part in sizes)}
-        entry = ", ".join(f"{k}: {v}" for k, v in values.items() if v and v != GEMM.name)
+        entry = ", ".join(f"{k}: {v}" for k, v in values.items() if v != GEMM.name)
         lines.append(f"  - {{{entry}}}  # {'; '.join(_comment(model, part) for part in sizes)}")
     return "\n".join([*lines, "fallback: generic", ""])
 

@@ -31,7 +31,8 @@ def point(batch, ours, triton, assembly):
 def test_a_step_adds_every_call_for_each_engine_and_for_the_best_of_each_layer():
     first = Curve(GEMM.size(1, 64, 256), 3, [point(1, 1, 2, 4), point(64, 1, None, 4)])
     second = Curve(GEMM.size(1, 128, 256), 2, [point(1, 10, 9, 5), point(64, None, 9, 5)])
-    small, large = Comparison([first, second]).step
+    other_set_up = Curve(GEMM.size(1, 192, 256), 0, [point(1, 7, None, None)])
+    small, large = Comparison([first, second, other_set_up]).step
     assert small.ours == Times(28, 23) and small.loses
     assert [(each.rival.engine, each.times.quantized, each.basis) for each in small.ranking] == [
         ("the best", 16, "estimated"),

@@ -27,7 +27,7 @@ _GPU = "MI355X"
 class Entry:
     choice: Choice
     line: int = 0
-    calls: int = 0  # of the layer in a step of its model, if the file says
+    calls: int = 1  # of the layer in a step of its model
 
     @property
     def shape(self) -> OpSize:

@@ -26,9 +26,9 @@ class Listing:
 
     @property
     def calls(self) -> int:
-        if (node := self.fields.get("calls")) and node.integer("calls") < 1:
-            raise node.error("calls must be 1 or more")
-        return node.integer("calls") if node else 0
+        if (node := self.fields.get("calls")) and node.integer("calls") < 0:
+            raise node.error("calls must be 0 or more")
+        return node.integer("calls") if node else 1
 
 
 def read_listings(shapes: Node) -> list[Listing]:
