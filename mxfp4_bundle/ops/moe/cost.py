@@ -21,6 +21,7 @@ _CU_BYTES = 21  # with all of L1 in flight
 _STORE_COST = 1.35
 _QUANTIZING = 45  # for each row that a wave quantizes, in each group of K
 _EMPTY_ROW = 40  # the bytes that L1 could have loaded in the time of a row of A, real or not
+_GROUPED_BIAS = 1.08  # the timing model over this formula, on benchmarks/experts.py's layers
 _PACKED = 17 / 32  # bytes for each MXFP4 value
 _CUS, _SIMDS = hardware.COMPUTE_UNITS, hardware.SIMDS_PER_CU
 
@@ -158,7 +159,8 @@ def grouped_us(
         False,
         outputs,
     )
-    return (total + _LAUNCH + 3 * _TRIP + outputs / _FABRIC_BYTES) / hardware.CYCLES_PER_US
+    total += _LAUNCH + 3 * _TRIP + outputs / _FABRIC_BYTES
+    return _GROUPED_BIAS * total / hardware.CYCLES_PER_US
 
 
 def columns_us(
@@ -189,7 +191,7 @@ def columns_us(
         * (160 + 4 * ceil_div(rows, 16) * columns * pieces)
         / _SIMDS
     )
-    in_cu = _soft_max(loaded / _CU_BYTES, turns * _TRIP, issuing)
+    in_cu = _soft_max(loaded / (1.1 * _CU_BYTES), turns * _TRIP, issuing)
     in_memory = hit * hidden * intermediate * _PACKED / _CHIP_BYTES
     total = _gate_up(
         routing, hidden, intermediate, pieces, rows, 64, waves_n, waves_k, depth, fused
