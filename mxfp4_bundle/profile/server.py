@@ -19,7 +19,7 @@ from mxfp4_bundle.profile.run import Detail, Question
 from mxfp4_bundle.timing import timers
 from mxfp4_bundle.timing.parameters import load_parameters
 from mxfp4_bundle.timing.replay import Replay
-from mxfp4_bundle.timing.workload import FINISHED_INSTRUCTIONS, Buffer, capture
+from mxfp4_bundle.timing.workload import NEEDED_INSTRUCTIONS, Buffer, capture
 
 _WARM_UP_INSTRUCTIONS = 2_000_000  # a larger launch of the first call is not run to its end
 
@@ -57,6 +57,12 @@ class Server:
         if judge(call.findings) == "fail" and self._cut_short():
             # It may have gone wrong for want of what the rest of a launch would have written.
             call = self._timed_call(imported.result, inputs, finishes=True)
+            if judge(call.findings) == "fail" and self._skipped:
+                names = ", ".join(sorted(self._skipped))
+                cause = (
+                    f"{names} is too large to run whole, and the call goes wrong on a part of it"
+                )
+                return CaseProfile(shape, None, findings=[Finding("unsupported", cause)])
         findings = [f for f in imported.findings + call.findings if f.is_error]
         if not self._launches and not findings:
             findings.append(Finding("unsupported", "the call launched no gfx950 kernel"))
@@ -108,7 +114,7 @@ class Server:
     def _warm_up(self, device: Device, launch: Launch) -> Run:
         """It may be set-up too, or the very kernel that is too large to run."""
         run = device.run(launch, checks=False, sample=Sample([0]))
-        most = FINISHED_INSTRUCTIONS if self._finishes else _WARM_UP_INSTRUCTIONS
+        most = NEEDED_INSTRUCTIONS if self._finishes else _WARM_UP_INSTRUCTIONS
         if run.instructions * launch.workgroups > most:
             self._skipped.add(launch.kernel.display_name)
         elif run.finished and launch.workgroups > 1:

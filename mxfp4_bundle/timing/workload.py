@@ -13,7 +13,8 @@ from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.emulator import Device, Launch, Run, Sample, Trace, Trait, Unit
 
 _WHOLE_LAUNCH_INSTRUCTIONS = 4_000_000  # a larger launch is sampled
-FINISHED_INSTRUCTIONS = 40_000_000  # up to here, one with no MFMA still runs to its end
+_SORTING_INSTRUCTIONS = 40_000_000  # up to here, one with no MFMA still runs to its end
+NEEDED_INSTRUCTIONS = 400_000_000  # and up to here, one whose results proved to be needed
 _SAMPLE_INSTRUCTIONS = 120_000  # or one CU's worth, if that is more
 _GLIMPSE = 1000  # instructions of each wave that show which lines neighbours share
 _PEEKS = 32, 480  # workgroups that are started to see if any ends at once, and then how many do
@@ -107,9 +108,10 @@ def capture(
     else:
         # A launch that multiplies nothing may be sorting out the work of the next.
         multiplies = Unit.MATRIX in first[0].instructions["unit"][first[0].events["instruction"]]
-        is_needed |= may_run_whole and not multiplies
-        finishes = is_needed and expected <= FINISHED_INSTRUCTIONS
-        workload = _sampled(runs, first[0], finishes)
+        most = _SORTING_INSTRUCTIONS * (may_run_whole and not multiplies)
+        workload = _sampled(
+            runs, first[0], expected <= (NEEDED_INSTRUCTIONS if is_needed else most)
+        )
     if runs.failure or not workload:
         return runs.failure or Run(0, False, runs.findings), None
     return Run(round(workload.executed.sum()), True, runs.findings), workload
