@@ -107,6 +107,9 @@ __global__ __launch_bounds__(kThreads) void down_and_sum(Call call) {
     }
     unroll<kDown * kAcross>([&](auto i) {
       constexpr u32 m = i / kAcross, n = i % kAcross;
+      // Or the compiler moves the MFMAs under this test, and sets only some lanes of their
+      // operands.
+      compute_now(acc[m][n]);
       if (16 * m + Op::lane_row() < tile.count)
         outputs[rows[m].pair * kQuads + 4 * n + Op::lane_block()] =
             to_bf16((acc[m][n] + bias[n]) * rows[m].weight);
