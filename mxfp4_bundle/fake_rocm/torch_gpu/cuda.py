@@ -186,6 +186,7 @@ def install(gpu: EmulatedGpu, backend: TorchBackend) -> None:
         _CUDAGraph=_Graph,
         _graph_pool_handle=_new_pool_id,
         _host_emptyCache=_returning(None),
+        _accelerator_emptyHostCache=_returning(None),  # which needs an allocator that caches
         _has_cuda=True,
         _has_cudnn=False,
     )

@@ -81,7 +81,8 @@ class Operator:
         if self.name == "copy_":
             destination, source, *non_blocking = args
             is_pageable = destination.is_cpu and not destination.is_pinned()
-            return destination.is_cpu != source.is_cpu and (is_pageable or not any(non_blocking))
+            is_from_host = isinstance(source, numbers.Number) or source.is_cpu
+            return destination.is_cpu != is_from_host and (is_pageable or not any(non_blocking))
         if self.name in ("index", "_index_put_impl_"):
             indices = tensors_in(args[1])
             is_mask = [index.dtype in _MASKS for index in indices]

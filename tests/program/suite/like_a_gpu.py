@@ -69,6 +69,8 @@ def test_defaults_and_formats():
     x = torch.randn(2, 3, 4, 5).cuda(memory_format=torch.channels_last)
     assert (x + 1).is_contiguous(memory_format=torch.channels_last)
     assert torch.accelerator.current_accelerator().type == "cuda"
+    assert torch.zeros(2, device="cuda").copy_(1.5).tolist() == [1.5, 1.5]
+    getattr(torch.accelerator, "empty_host_cache", torch.accelerator.empty_cache)()
 
 
 def test_growing_keeps_the_values():
