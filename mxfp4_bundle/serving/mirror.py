@@ -30,22 +30,22 @@ class Mirror:
 
     def __init__(self, parameter: Tensor, shuffle: Shuffle, unshuffle: Shuffle | None) -> None:
         self.parameter, self._shuffle, self._unshuffle = parameter, shuffle, unshuffle
-        self._memory = _plain(parameter)
-        shuffled = shuffle(self._memory).clone()
-        self.shuffled = self._memory.view(shuffled.shape).copy_(shuffled) if unshuffle else shuffled
-        self.is_watching = True
+        self.memory = _plain(parameter)
+        shuffled = shuffle(self.memory).clone()
+        self.shuffled = self.memory.view(shuffled.shape).copy_(shuffled) if unshuffle else shuffled
+        self.is_copy, self.is_watching = unshuffle is None, True
         _MIRRORS[_storage_of(parameter)] = self
         _watched(parameter)
 
     def read(self) -> Tensor:
         """The parameter's values."""
         if self._unshuffle is None:
-            return self._memory
+            return self.memory
         return self._unshuffle(self.shuffled).clone(memory_format=torch.contiguous_format)
 
     def write(self, values: Tensor) -> None:
-        if self._unshuffle is None and values is not self._memory:
-            self._memory.copy_(values)
+        if self._unshuffle is None and values is not self.memory:
+            self.memory.copy_(values)
         self.shuffled.copy_(self._shuffle(values).clone())
         if not torch.cuda.is_current_stream_capturing():  # the next write may use another stream
             torch.cuda.current_stream().synchronize()
@@ -53,16 +53,16 @@ class Mirror:
     def release(self) -> None:
         """Hands the memory back, in the engine's own layout."""
         if self.is_watching:
-            self._memory.copy_(self.read())
+            self.memory.copy_(self.read())
             self.is_watching = False
-            del _MIRRORS[_storage_of(self._memory)]
+            del _MIRRORS[_storage_of(self.memory)]
 
     def follow(self, parameter: Tensor) -> None:
         """Takes the values that a reload has left, in this parameter or in a new one."""
         self.write(parameter.detach().clone().view(torch.uint8))
         if not self.is_watching:
-            self.parameter.data = self._memory.view(self.parameter.dtype)
-            self.is_watching, _MIRRORS[_storage_of(self._memory)] = True, self
+            self.parameter.data = self.memory.view(self.parameter.dtype)
+            self.is_watching, _MIRRORS[_storage_of(self.memory)] = True, self
 
 
 class _Watched(Tensor):

@@ -48,8 +48,24 @@ class Taken:
     library: ModuleType
     max_rows: int
     mirrors: dict[str, "Mirror"]
+    size: tuple[int, int]  # N and K
+    can_hand_back: bool  # a batch, to the engine's own kernel
 
     def __call__(self, layer: Any, x: Any, bias: Any, **options: Any) -> Any:
+        return self.multiply(x, self.weights_of(layer), bias, **options)
+
+    def multiply(self, x: Any, weights: list[Any], bias: Any, **options: Any) -> Any:
+        return self.library.mxfp4_mm(x, *weights, bias, max_rows=self.max_rows, **options)
+
+    def hands_back(self, x: Any) -> bool:
+        """Whether the engine is to run this batch, which is then logged as missed."""
+        call = "gemm", x.shape[:-1].numel(), *(round_up(each, 64) for each in self.size)
+        if not (self.can_hand_back and x.numel()) or self.library.listed_plan(*call):
+            return False
+        self.library.report_if_unlisted(*call)
+        return True
+
+    def weights_of(self, layer: Any) -> list[Any]:
         import torch
 
         for name, mirror in self.mirrors.items():
@@ -59,8 +75,7 @@ class Taken:
                     f"mxfp4-bundle: a layer's {name} was replaced, and the engine has not run its "
                     f"step after loading since; to update it in this way, unset {LIBRARY_VARIABLE}"
                 )
-        weights = [mirror.shuffled for mirror in self.mirrors.values()]
-        return self.library.mxfp4_mm(x, *weights, bias, max_rows=self.max_rows, **options)
+        return [mirror.shuffled for mirror in self.mirrors.values()]
 
 
 class Plugin:
@@ -70,7 +85,7 @@ class Plugin:
         self._said: set[str] = set()
         self._layouts: dict[tuple[int, int], Any] = {}
         self._missed: set[Span] = set()
-        self._taken: set[str] = set()
+        self._taken: set[tuple[str, bool]] = set()
 
     @classmethod
     def if_enabled(cls, engine: str) -> "Plugin | None":
@@ -117,11 +132,11 @@ class Plugin:
             return
         n, k = (len(layer.weight), 2 * layer.weight.shape[1]) if is_loaded else (0, 0)
         step(layer)
-        if not (library := self._library):
+        if not (library := self.library):
             return
         label = f"{leaf} ({n}x{k})" if is_loaded else leaf
         if is_loaded and not (rows := library.listed_rows(n, k)):
-            self._record_miss("gemm", MAX_BATCH, round_up(n, 64), round_up(k, 64))
+            self.record_miss("gemm", MAX_BATCH, round_up(n, 64), round_up(k, 64))
             return self.decline(label, "the library does not list it from M = 1")
         if dtype not in library.FLOATS:
             return self.decline(label, f"its results are {dtype}")
@@ -135,18 +150,18 @@ class Plugin:
         may_share = may_share and leaf in _ONLY_MULTIPLIED
         mirrors = weights.mirrors_of(layer, layouts, library, n, k, may_share)
         max_rows = 0 if library.FALLBACKS and rows < _WORTH_SPLITTING else rows
-        layer.mxfp4_bundle = Taken(
-            library, max_rows, dict(zip(weights.NAMES, mirrors, strict=True))
-        )
-        self._taken.add(name)
-        is_copy = mirrors[0].shuffled.data_ptr() != layer.weight.data_ptr()
-        self.say(f"{label} runs on the library" + ", from a copy of its weights" * is_copy)
+        named = dict(zip(weights.NAMES, mirrors, strict=True))
+        can_hand_back = weights.is_left_readable(layouts, mirrors)
+        layer.mxfp4_bundle = Taken(library, max_rows, named, (n, k), can_hand_back)
+        self._taken.add((name, can_hand_back))
+        copy = ", from a copy of its weights" * mirrors[0].is_copy
+        self.say(f"{label} runs on the library{copy}")
 
     def decline(self, what: str, cause: str) -> None:
         self.say(f"{what} is left to {self._engine}: {cause}")
 
     @functools.cached_property
-    def _library(self) -> ModuleType | None:
+    def library(self) -> ModuleType | None:
         import torch
 
         try:
@@ -159,10 +174,10 @@ class Plugin:
         except Exception as error:  # whatever the compiler or the file raises
             self.stand_down(f"cannot use {self._path} ({error})")
             return None
-        library.ON_UNLISTED.append(self._record_miss)
+        library.ON_UNLISTED.append(self.record_miss)
         return library
 
-    def _record_miss(self, op: str, batch: int, *layer: Any) -> None:
+    def record_miss(self, op: str, batch: int, *layer: Any) -> None:
         """The batch is rounded up to a power of two, which keeps the log short."""
         shape = OPS[op].size.of(dict(zip(OPS[op].size.names(), (1, *layer), strict=False)))
         span = Span(shape.at(min(1 << (batch - 1).bit_length(), shape.most_batch)), 1)

@@ -1,4 +1,4 @@
-"""Hooks SGLang's MXFP4 linear scheme, so that the library runs the layers that it lists."""
+"""Hooks SGLang's MXFP4 linear scheme and aiter runner, so that the library runs what it lists."""
 
 import functools
 import importlib
@@ -8,7 +8,11 @@ from typing import Any
 from mxfp4_bundle.serving.plugin import Plugin, require_signature, taken_of
 
 _LINEAR = "sglang.srt.layers.linear.LinearBase"
-_SCHEME = "sglang.srt.layers.quantization.quark.schemes.quark_w4a4_mxfp4.QuarkW4A4MXFP4"
+_QUARK = "sglang.srt.layers.quantization.quark.schemes"
+_SCHEME = f"{_QUARK}.quark_w4a4_mxfp4.QuarkW4A4MXFP4"
+_EXPERTS_SCHEME = f"{_QUARK}.quark_w4a4_mxfp4_moe.QuarkW4A4MXFp4MoE"
+_RUNNER = "sglang.srt.layers.moe.moe_runner.aiter.AiterRunnerCore"
+_EXPERTS = "mxfp4_bundle.serving.sglang_experts"
 _LOAD_FORMATS = {
     *("auto", "pt", "safetensors", "instanttensor", "npcache", "dummy", "sharded_state"),
     *("presharded", "mistral", "layered", "remote", "fastsafetensors", "runai_streamer"),
@@ -29,7 +33,11 @@ def register() -> None:
             (_LINEAR, "__init__", *sizes, "quant_config", "prefix"): _create,
             (_SCHEME, "process_weights_after_loading", "layer"): _prepare,
             (_SCHEME, "apply_weights", "layer", "x", "bias"): _apply,
+            (_EXPERTS_SCHEME, "process_weights_after_loading", "layer"): _prepare_experts,
+            (_RUNNER, "__init__", "args", "kwargs"): _create_runner,
+            (_RUNNER, "run", "runner_input", "quant_info", "running_state", "hooks"): _run,
         }
+        importlib.import_module(_EXPERTS)
         # SGLang only logs a hook that fails, so all are checked before any is registered.
         for owner, *signature in hooks:
             module, _, name = owner.rpartition(".")
@@ -59,12 +67,18 @@ def _prepare(plugin: Plugin, original: Original, scheme: Any, layer: Any) -> Non
     plugin.take(layer, name, getattr(scheme, "out_dtype", None), step)
 
 
-def _stands_down(plugin: Plugin) -> bool:
+def _is_deterministic(plugin: Plugin) -> bool:
     from sglang.srt.environ import envs
+
+    if is_asked := envs.SGLANG_ENABLE_DETERMINISTIC_INFERENCE.get():
+        plugin.stand_down("the library is not batch invariant, as its kernels change with M")
+    return is_asked
+
+
+def _stands_down(plugin: Plugin) -> bool:
     from sglang.srt.runtime_context import get_model
 
-    if envs.SGLANG_ENABLE_DETERMINISTIC_INFERENCE.get():
-        plugin.stand_down("the library is not batch invariant, as its kernels change with M")
+    if _is_deterministic(plugin):
         return True
     try:
         settings = get_model()
@@ -85,9 +99,15 @@ def _apply(
     """`x` is a tensor, or has already quantized values with their scales, a buffer, or both."""
     import torch
 
+    from mxfp4_bundle.fake_rocm import private
+
     taken, parts = taken_of(layer), x if isinstance(x, tuple) else (x,)
     if taken is None:
         return original(scheme, layer, x, bias)
+    # A trace would keep one batch's choice for all, and the library can run any.
+    if not torch.compiler.is_compiling() and taken.hands_back(parts[0]):
+        with private.no_subclasses():  # which would copy the weights for each operation
+            return original(scheme, layer, x, bias)
     if len(parts) == 5:
         # Each head's results are split into a key, to which `tail` is joined, and a value.
         values, tail, key_size, value_size, dtype = parts
@@ -101,3 +121,43 @@ def _apply(
     taken(layer, values.flatten(0, -2), None, a_scale=scales, out=buffer)
     result = (buffer.to(values.dtype) if scales is None else buffer).view(*values.shape[:-1], -1)
     return result if bias is None else result + bias
+
+
+def _prepare_experts(plugin: Plugin, original: Original, scheme: Any, layer: Any) -> None:
+    """SGLang shuffles a reload into new memory, though its graphs go on reading the old."""
+    import torch
+
+    is_reload = getattr(scheme, "runner", None) and getattr(layer.w13_weight, "is_shuffled", False)
+    names = ("w13_weight", "w13_weight_scale", "w2_weight", "w2_weight_scale") if is_reload else ()
+    captured = {name: getattr(layer, name).data for name in names}
+    original(scheme, layer)
+    for name, old in captured.items():
+        new = getattr(layer, name)
+        if (new.shape, new.dtype) == (old.shape, old.dtype):
+            old.view(torch.uint8).copy_(new.data.view(torch.uint8))
+            new.data = old
+
+
+def _create_runner(plugin: Plugin, original: Original, core: Any, *args: Any, **named: Any) -> None:
+    """The library compiles now, and not during a request."""
+    original(core, *args, **named)
+    core.uses_mxfp4_bundle = not _is_deterministic(plugin) and bool(plugin.library)
+
+
+def _run(
+    plugin: Plugin,
+    original: Original,
+    core: Any,
+    runner_input: Any,
+    quant_info: Any,
+    running_state: Any,
+    hooks: Any = None,
+) -> Any:
+    import torch
+
+    output = None
+    # A trace would keep one batch's choice for all.
+    if core.uses_mxfp4_bundle and not torch.compiler.is_compiling():
+        run = importlib.import_module(_EXPERTS).run
+        output = run(plugin, core.config, runner_input, quant_info, hooks)
+    return output or original(core, runner_input, quant_info, running_state, hooks)

@@ -1,8 +1,11 @@
-"""Puts the library first among vLLM's MXFP4 linear kernels, with vLLM's own choice behind it."""
+"""Puts the library first among vLLM's MXFP4 kernels, with vLLM's own choice behind it."""
 
+import importlib
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
-from mxfp4_bundle.serving.plugin import LIBRARY_VARIABLE, Plugin, require_signature, taken_of
+from mxfp4_bundle.serving.plugin import LIBRARY_VARIABLE, Plugin, Taken, require_signature, taken_of
 
 _NAME = "BundleMxFp4LinearKernel"
 _LOAD_FORMATS = {
@@ -30,6 +33,7 @@ def register() -> None:
             kernel = _kernel_class(plugin)
             # This enters the key of vLLM's compiled graphs, which it loads with no guards.
             envs.environment_variables[LIBRARY_VARIABLE] = lambda: plugin.fingerprint
+            importlib.import_module("mxfp4_bundle.serving.vllm_experts").install(plugin)
             kernels.insert(0, kernel)
     except (AttributeError, ImportError, KeyError, TypeError) as error:
         plugin.stand_down(f"vLLM's interface has changed ({error})")
@@ -41,6 +45,32 @@ def _kernel_class(plugin: Plugin) -> type:
     from vllm.model_executor.kernels.linear import init_mxfp4_linear_kernel
     from vllm.model_executor.kernels.linear.mxfp4.base import MxFp4LinearKernel
     from vllm.model_executor.layers.quantization.utils.quant_utils import kMxfp4Dynamic
+
+    from mxfp4_bundle.serving.weights import NAMES
+
+    # Layers of one size and type are alike in all but their tensors, so one stands for the rest.
+    first_of_kind: dict[str, tuple[Taken, Any]] = {}
+
+    @torch.library.custom_op("mxfp4_bundle::library_or_vllm", mutates_args=())
+    def library_or_vllm(
+        x: torch.Tensor,
+        ours: list[torch.Tensor],
+        theirs: list[torch.Tensor],
+        bias: torch.Tensor | None,
+        kind: str,
+    ) -> torch.Tensor:
+        """An op, since vLLM traces a model once for every batch size."""
+        taken, kernel = first_of_kind[kind]
+        if not taken.hands_back(x):
+            return taken.multiply(x, ours, bias, dtype=kernel.out_dtype)
+        layer = SimpleNamespace(**dict(zip(NAMES, theirs, strict=True)))
+        y = kernel.engines.apply_weights(layer, x.reshape(-1, x.shape[-1]), bias)
+        return y.to(kernel.out_dtype).contiguous().view(*x.shape[:-1], -1)
+
+    @library_or_vllm.register_fake
+    def _(x: Any, ours: Any, theirs: Any, bias: Any, kind: str) -> Any:
+        taken, kernel = first_of_kind[kind]
+        return x.new_empty((*x.shape[:-1], taken.size[0]), dtype=kernel.out_dtype)
 
     class BundleMxFp4LinearKernel(MxFp4LinearKernel):
         is_standing_aside = False
@@ -84,7 +114,10 @@ def _kernel_class(plugin: Plugin) -> type:
             may_share = not hasattr(getattr(layer, "weight", None), "_ckpt")
             step = self.engines.process_weights_after_loading
             plugin.take(layer, getattr(layer, "prefix", ""), self.out_dtype, step, may_share)
-            self.is_used = bool(taken_of(layer))
+            self.is_used = bool(taken := taken_of(layer))
+            if taken and taken.can_hand_back:
+                self.kind = f"{taken.size} {self.out_dtype} {type(self.engines).__name__}"
+                first_of_kind.setdefault(self.kind, (replace(taken, mirrors={}), self))
 
         def fuse_input_hadamard(self, size: int) -> bool:
             return not self.is_used and self.engines.fuse_input_hadamard(size)
@@ -92,7 +125,10 @@ def _kernel_class(plugin: Plugin) -> type:
         def apply_weights(self, layer: Any, x: Any, bias: Any = None) -> Any:
             if (taken := taken_of(layer)) is None:
                 return self.engines.apply_weights(layer, x, bias)
-            return taken(layer, x, bias, dtype=self.out_dtype)
+            if not taken.can_hand_back:
+                return taken(layer, x, bias, dtype=self.out_dtype)
+            theirs = [mirror.memory for mirror in taken.mirrors.values()]
+            return library_or_vllm(x, taken.weights_of(layer), theirs, bias, self.kind)
 
     require_signature(MxFp4LinearKernel, "process_weights_after_loading", "layer")
     require_signature(MxFp4LinearKernel, "apply_weights", "layer", "x", "bias")

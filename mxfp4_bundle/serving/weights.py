@@ -58,6 +58,11 @@ def layouts_after(step: Step, n: int, k: int) -> tuple[Layout, Layout] | None:
     return None
 
 
+def is_left_readable(layouts: tuple[Layout, Layout], mirrors: list[Mirror]) -> bool:
+    """Whether the engine's own kernel still finds its layout in the parameters' memory."""
+    return layouts == _SHUFFLED or all(mirror.is_copy for mirror in mirrors)
+
+
 def owns_its_memory(parameter: Tensor) -> bool:
     is_whole = parameter.untyped_storage().nbytes() == parameter.numel()
     return parameter.is_cuda and parameter.is_contiguous() and is_whole
