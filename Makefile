@@ -23,7 +23,7 @@ test: $(INSTALLED)
 engines: $(ENGINES)/.installed
 
 test-engines: engines
-	$(BIN)/pytest -q -n auto tests/engines/test_engines.py
+	$(BIN)/pytest -q -n auto $(wildcard tests/engines/test_*.py)
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .

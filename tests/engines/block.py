@@ -14,16 +14,19 @@ block.finish_loading()
 for leaf, layer in block.named_children():
     weight, scale, bias = joined(tensors, leaf)
     assert torch.equal(layer.weight.cpu(), weight) and layer.weight.data_ptr() == addresses[leaf]
+    by_the_engine.clear()
     for size in ((1,), (2, 5), (70,)):
         x = torch.randn(*size, 2 * weight.shape[1]).cuda()
         expected = reference(x, weight, scale, bias)
         assert_close(layer(x)[0], expected)
-    if any(each is layer for each in by_the_engine):
+    if by_the_engine == [1, 10, 70]:
         ran[leaf] = "engine"
         continue
     is_shared = layer.mxfp4_bundle.mirrors["weight"].shuffled.data_ptr() == addresses[leaf]
     ran[leaf] = "in place" if is_shared else "copy"
+    assert by_the_engine == [70] * (not is_shared)  # which is not listed, if the engine can read it
     if engine == "sglang":
+        x, expected = x[:10], expected[:10]
         assert_close(layer(tuple(t.cuda() for t in mxfp4.quantize(x.cpu())))[0], expected)
         for dtype in (torch.bfloat16, torch.float32):  # DeepSeek's buffer is fp32
             buffer = torch.zeros_like(expected, dtype=dtype)

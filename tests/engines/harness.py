@@ -3,15 +3,14 @@
 The scripts beside this take ENGINE CHECKPOINT [CHANGE...], and run under `mxfp4-bundle run`.
 """
 
-import importlib
 import json
 import logging
 import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import MagicMock
 
+import amd_only
 import torch
 import torch.utils.cpp_extension
 from safetensors.torch import load_file
@@ -28,12 +27,12 @@ FUSED = {
     "gate_up_proj": {"gate_proj": 0, "up_proj": 1},
 }
 PACKED = {whole: list(parts) for whole, parts in FUSED.items()}
-by_the_engine = []
+by_the_engine = []  # the sizes of the batches
 
 
 def engines_own(self, layer, x, bias=None):
     """The engines' own kernels need packages that only an AMD machine has."""
-    by_the_engine.append(layer)
+    by_the_engine.append(x.shape[:-1].numel())
     scale = layer.weight_scale.data
     return reference(x, layer.weight.data, scale.T if engine == "vllm" else scale, bias)
 
@@ -47,10 +46,7 @@ def reference(x, weight, scale, bias):
 
 
 def start_vllm():
-    import vllm.platforms
-    from vllm.platforms.rocm import RocmPlatform
-
-    vllm.platforms.current_platform = RocmPlatform()
+    amd_only.choose_rocm_for_vllm()
     from vllm.distributed import parallel_state
     from vllm.model_executor.kernels.linear import AiterMxfp4LinearKernel, MxFp4LinearKernel
     from vllm.model_executor.layers import linear
@@ -80,8 +76,8 @@ def start_vllm():
 
 
 def start_sglang():
-    for name in ("torchvision", "sentencepiece", "gguf", "sgl_kernel"):
-        stub(name)
+    for name in amd_only.NOT_FOR_SGLANG:
+        amd_only.stub(name)
     from sglang.srt.layers import linear
     from sglang.srt.layers.quantization.quark.quark import QuarkConfig
     from sglang.srt.layers.quantization.quark.schemes.quark_w4a4_mxfp4 import QuarkW4A4MXFP4
@@ -110,21 +106,6 @@ def start_sglang():
     get_parallel().override_permanently(tp_group=alone, tp_size=1, tp_rank=0)
     linear.is_allocation_symmetric = lambda: False
     return linear, read_quantization
-
-
-def stub(package):
-    class Finder:
-        def find_spec(self, name, path=None, target=None):
-            if name.partition(".")[0] == package:
-                return importlib.machinery.ModuleSpec(name, self, is_package=True)
-
-        def create_module(self, spec):
-            return MagicMock(__path__=[], __spec__=spec, __version__="0")
-
-        def exec_module(self, module):
-            pass
-
-    sys.meta_path.append(Finder())
 
 
 if "no-compiler" in changes:

@@ -1,21 +1,16 @@
-"""The plugins in the real vLLM and SGLang, which `make test-engines` installs."""
+"""The plugins' linear layers in the real vLLM and SGLang."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
+from engines.driving import drive, tool
 from safetensors.torch import save_file
 
 from mxfp4_bundle import mxfp4
 from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.ops.gemm.shape import Shape
 
-HERE = Path(__file__).parent
-ENGINES = HERE.parents[1] / "build/engines"
 # K = 480 is no multiple of 64, so down_proj is padded.
 HIDDEN, INNER = 256, 480
 SHARDS = {
@@ -58,14 +53,6 @@ BATCH_INVARIANCE = {
 pytestmark = pytest.mark.parametrize("engine", BATCH_INVARIANCE)
 
 
-def tool(folder, *arguments, **variables):
-    environment = os.environ | {"TORCH_EXTENSIONS_DIR": str(folder / "extensions")} | variables
-    command = [sys.executable, "-m", "mxfp4_bundle", *map(str, arguments)]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
-    return done.stdout + done.stderr
-
-
 def save_checkpoint(folder):
     tensors = {}
     for name, size in SHARDS.items():
@@ -90,24 +77,8 @@ def project(tmp_path):
     return tmp_path
 
 
-def drive(script, project, engine, *changes, library="dist/mxfp4_mm.py", **variables):
-    variables |= {
-        "PYTHONPATH": os.pathsep.join(
-            [str(ENGINES), *filter(None, [os.environ.get("PYTHONPATH")])]
-        ),
-        "MXFP4_BUNDLE_LIBRARY": library,
-        "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",
-        "VLLM_NO_USAGE_STATS": "1",
-        "HF_HUB_OFFLINE": "1",
-    }
-    arguments = "--strict", "--report", "report.json", HERE / script, engine, ".", *changes
-    output = tool(project, "run", *arguments, **variables)
-    printed = json.loads(next(line for line in output.splitlines() if line.startswith('{"')))
-    return printed, output, json.loads((project / "report.json").read_text())
-
-
 def test_the_library_runs_the_layers_that_it_lists(project, engine):
-    ran, output, report = drive("block.py", project, engine)
+    ran, output, report = drive("block.py", project, engine, ".")
     key = ran.pop("key", None)
     assert ran == {
         **{f"{name}_proj": "in place" for name in ("qkv", "o", "gate_up")},
@@ -122,7 +93,7 @@ def test_the_library_runs_the_layers_that_it_lists(project, engine):
     assert config.entry_for(Shape(16384, 64, 256)) and config.entry_for(Shape(70, 256, 512))
 
     if engine == "vllm":  # the same file, whose build fails, must not share compiled graphs
-        ran, output, _ = drive("block.py", project, engine, "no-compiler")
+        ran, output, _ = drive("block.py", project, engine, ".", "no-compiler")
         assert ran.pop("key") != key and set(ran.values()) == {"engine"}
 
 
@@ -133,7 +104,7 @@ def test_the_engine_keeps_its_own_kernel(project, engine, way):
         "missing": {"library": "absent.py"},
         "invariant": {BATCH_INVARIANCE[engine]: "1"},
     }
-    ran, output, _ = drive("block.py", project, engine, way, **options.get(way, {}))
+    ran, output, _ = drive("block.py", project, engine, ".", way, **options.get(way, {}))
     ran.pop("key", None)
     assert list(ran.values()) == ["engine"] * 6
     warning = {
@@ -147,13 +118,13 @@ def test_the_engine_keeps_its_own_kernel(project, engine, way):
 
 def test_weights_that_change_give_the_new_result(project, engine):
     for mode in ["layerwise", "direct"] if engine == "vllm" else ["any"]:
-        printed, _, report = drive("reloads.py", project, engine, mode)
+        printed, _, report = drive("reloads.py", project, engine, ".", mode)
         assert len(printed["ways"]) == {"vllm": 4, "sglang": 7}[engine]
         assert "weight was replaced" in printed["refusal"] and report["findings"] == []
 
 
 def test_init_lists_what_the_engine_hands_over(project, engine):
-    printed, output, _ = drive("schemes.py", project, engine)
+    printed, output, _ = drive("schemes.py", project, engine, ".")
     assert printed["wrong"] == [] and printed["handed"] > printed["forms"] > 30
     said = {"vllm": "its input is not quantized", "sglang": "its scheme is CompressedTensors"}
     assert said[engine] in output
