@@ -13,6 +13,13 @@ from mxfp4_bundle import mxfp4
 
 MARK = 7.0  # all that aiter's fused MoE gives here, so that its batches are told from ours
 NOT_FOR_SGLANG = ("torchvision", "sentencepiece", "gguf", "sgl_kernel")
+# Native ops that it names, and never calls here.
+LOOKED_UP_BY_VLLM = (
+    *("silu_and_mul", "silu_and_mul_quant", "silu_and_mul_per_block_quant", "rotary_embedding"),
+    *("static_scaled_fp8_quant", "dynamic_scaled_fp8_quant", "dynamic_per_token_scaled_fp8_quant"),
+    *("fused_add_rms_norm", "fused_add_rms_norm_static_fp8_quant", "fused_qk_norm_rope"),
+    *("rms_norm", "rms_norm_static_fp8_quant", "rms_norm_dynamic_per_token_quant"),
+)
 
 
 def stub(package):

@@ -19,6 +19,7 @@ from transformer import KINDS, Transformer
 os.environ.update(VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_ROCM_USE_AITER="1")
 for kernels in ("AITER_LINEAR", "AITER_RMSNORM", "AITER_TRITON_GEMM", "SKINNY_GEMM"):
     os.environ[f"VLLM_ROCM_USE_{kernels}"] = "0"
+os.environ["TORCHINDUCTOR_EMULATE_PRECISION_CASTS"] = "1"  # or fusing skips roundings to bf16
 amd_only.complete_aiter()
 amd_only.choose_rocm_for_vllm()
 
@@ -49,7 +50,8 @@ amd_only.stub("torchvision")  # which must be built for the GPU's torch
 RocmPlatform.dist_backend = "gloo"
 sys.modules["vllm.cumem_allocator"] = None
 buffer_utils.is_uva_available = lambda: False
-torch.library.define("_C::silu_and_mul", "(Tensor! out, Tensor x) -> ()")  # looked up, never called
+for name in amd_only.LOOKED_UP_BY_VLLM:
+    torch.library.define(f"_C::{name}", "(Tensor! out) -> ()")
 # aiter's tables decide which layers vLLM shuffles. Those can go back to its kernel.
 for table in ("is_asm_fp4_gemm_tuned", "is_triton_gemm_afp4wfp4_presh_ws_tuned"):
     setattr(rocm_aiter_ops, table, lambda n, k_bytes: n == 512)
@@ -74,7 +76,6 @@ def started(folder):
         compilation_config={
             "custom_ops": ["none"],
             "mode": "VLLM_COMPILE" if "compile" in sys.argv else "NONE",
-            "inductor_compile_config": {"emulate_precision_casts": True},
             "cudagraph_mode": "FULL_DECODE_ONLY",
             "cudagraph_capture_sizes": [len(PROMPTS)],
         },
@@ -98,7 +99,7 @@ def compared(llm, model):
 
 
 def check(kind):
-    first, second = (Transformer(kind, seed) for seed in SEEDS[kind])
+    first, second = (Transformer(kind, seed, "compile" in sys.argv) for seed in SEEDS[kind])
     llm = started(first.saved(Path(kind)))
     before = compared(llm, first)
     llm.collective_rpc("reload_weights", kwargs={"weights_path": second.saved(Path(f"{kind}-2"))})

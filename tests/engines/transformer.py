@@ -46,16 +46,17 @@ def normed(x):
     return rms_norm(x.float(), x.shape[-1:], eps=EPSILON).bfloat16()
 
 
-def rotated(x):
+def rotated(x, dtype):
     angles = torch.arange(x.shape[1])[:, None] * THETA ** (-torch.arange(0, HEAD, 2) / HEAD)
-    (a, b), cos, sin = x.chunk(2, -1), angles.cos().bfloat16(), angles.sin().bfloat16()
-    return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
+    (a, b), cos, sin = x.to(dtype).chunk(2, -1), angles.cos().bfloat16(), angles.sin().bfloat16()
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).bfloat16()
 
 
 class Transformer:
-    def __init__(self, kind, seed):
+    def __init__(self, kind, seed, is_compiled):
         torch.manual_seed(seed)
         self.kind, self.experts = kind, []
+        self.rotates_in = torch.float32 if is_compiled else torch.bfloat16
         tensors = self.tensors = {
             "model.embed_tokens.weight": torch.randn(WORDS, HIDDEN).bfloat16(),
             "lm_head.weight": torch.randn(WORDS, HIDDEN).bfloat16(),
@@ -93,7 +94,10 @@ class Transformer:
             self.linear(f"{prefix}.{name}_proj", x).view(len(x), -1, HEAD).transpose(0, 1)
             for name in "qkv"
         )
-        q, k = (rotated(normed(each) if self.kind == "moe" else each) for each in (q, k))
+        q, k = (
+            rotated(normed(each) if self.kind == "moe" else each, self.rotates_in)
+            for each in (q, k)
+        )
         k, v = (each.float().repeat_interleave(2, 0) for each in (k, v))
         scores = q.float() @ k.mT / HEAD**0.5 + torch.full((len(x), len(x)), -torch.inf).triu(1)
         shares = (scores - scores.amax(-1, keepdim=True)).exp()
