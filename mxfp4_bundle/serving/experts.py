@@ -84,6 +84,9 @@ def mix(
     for inputs in allowed:
         plan = library.listed_plan("moe", *sizes, activation, inputs)
         if plan and "epilogue" in plan.takes:
+            if plugin.losses.includes("moe", *sizes, activation, inputs):
+                plugin.decline(label, "only in batches at which aiter is estimated to be faster")
+                return None
             plugin.say(f"{label} runs its listed batches on the library, with {inputs} inputs")
             mask = experts.mask
             return library.mxfp4_moe(

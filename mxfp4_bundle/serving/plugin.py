@@ -23,6 +23,7 @@ from mxfp4_bundle.base.numbers import round_up
 from mxfp4_bundle.bundle.config.missed import log_missed
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.ops.registry import OPS
+from mxfp4_bundle.serving.losses import Losses, installed_aiter
 from mxfp4_bundle.serving.project import MAX_BATCH
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Taken:
     mirrors: dict[str, "Mirror"]
     size: tuple[int, int]  # N and K
     can_hand_back: bool  # a batch, to the engine's own kernel
+    losses: Losses
 
     def __call__(self, layer: Any, x: Any, bias: Any, **options: Any) -> Any:
         return self.multiply(x, self.weights_of(layer), bias, **options)
@@ -58,10 +60,12 @@ class Taken:
         return self.library.mxfp4_mm(x, *weights, bias, max_rows=self.max_rows, **options)
 
     def hands_back(self, x: Any) -> bool:
-        """Whether the engine is to run this batch, which is then logged as missed."""
+        """Whether the engine is to run this batch. One that is not listed is logged as missed."""
         call = "gemm", x.shape[:-1].numel(), *(round_up(each, 64) for each in self.size)
-        if not (self.can_hand_back and x.numel()) or self.library.listed_plan(*call):
+        if not (self.can_hand_back and x.numel()):
             return False
+        if self.library.listed_plan(*call):
+            return self.losses.includes(*call)
         self.library.report_if_unlisted(*call)
         return True
 
@@ -152,7 +156,7 @@ class Plugin:
         max_rows = 0 if library.FALLBACKS and rows < _WORTH_SPLITTING else rows
         named = dict(zip(weights.NAMES, mirrors, strict=True))
         can_hand_back = weights.is_left_readable(layouts, mirrors)
-        layer.mxfp4_bundle = Taken(library, max_rows, named, (n, k), can_hand_back)
+        layer.mxfp4_bundle = Taken(library, max_rows, named, (n, k), can_hand_back, self.losses)
         self._taken.add((name, can_hand_back))
         copy = ", from a copy of its weights" * mirrors[0].is_copy
         self.say(f"{label} runs on the library{copy}")
@@ -176,6 +180,10 @@ class Plugin:
             return None
         library.ON_UNLISTED.append(self.record_miss)
         return library
+
+    @functools.cached_property
+    def losses(self) -> Losses:
+        return Losses(self._engine, self._path.read_text("utf-8"), installed_aiter())
 
     def record_miss(self, op: str, batch: int, *layer: Any) -> None:
         """The batch is rounded up to a power of two, which keeps the log short."""
