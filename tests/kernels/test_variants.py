@@ -19,7 +19,7 @@ from mxfp4_bundle.toolchain.device import compile_device
 from mxfp4_bundle.verify import verify
 
 CATALOG = Catalog(None)
-HIP_VARIANTS = [name for name, v in CATALOG.variants.items() if v.kind == "hip"]
+HIP_VARIANTS = [name for name, v in CATALOG.variants.items() if (v.kind, v.op) == ("hip", GEMM)]
 RANDOM_CHOICES = int(os.environ.get("MXFP4_BUNDLE_TEST_CHOICES", "2"))  # for each variant
 
 EDGES = [
