@@ -33,7 +33,7 @@ struct Tiling {
   static constexpr u32 kMfmasM = ceil_div(Rows, Size), kMfmasN = Columns / (Size * WavesN);
   static constexpr u32 kSteps = K / (Op::kDepth * WavesK * SplitK);
   static constexpr u32 kQuads = kMfmasM * kMfmasN * Op::kQuads;
-  using Sums = typename Op::Sums[kMfmasM][kMfmasN];         // the accumulators
+  using Sums = typename Op::Sums[kMfmasM][kMfmasN];  // the accumulators
 
   static_assert(Columns % (Size * WavesN) == 0, "each wave needs whole MFMA tiles of the columns");
   static_assert(Rows <= Size || Rows % Size == 0, "the rows must fit one MFMA, or fill several");
