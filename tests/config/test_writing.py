@@ -134,7 +134,7 @@ def test_a_part_of_a_listed_range_goes_to_another_variant(project, form):
         ("1-16x64x896", "split", 3),
         ("17-32x64x896", "generic", 3),
         ("33-40x64x896", "split", 3),
-        ("9x64x64", "generic", 0),
+        ("9x64x64", "generic", 1),
     ]
     assert "# why" in (project / "shapes.yaml").read_text()
 
