@@ -1,5 +1,6 @@
 """Fills the bundle's template from the one table of plans, then formats and lints the result."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -15,17 +16,24 @@ from mxfp4_bundle.ops.registry import GEMM
 
 _EMITTED = "mxfp4_bundle.emitted"
 _LINE_LENGTH = 88  # black's default, so that running black on a bundle changes nothing
+# In C++, indentation, and a comment that cannot be part of a string, a macro or another comment.
+_FOR_READERS = re.compile(r'(?:^ *|  )//(?:(?!\*/)[^"\\\n])*$|(?<!\\\n)^ +', re.MULTILINE)
 
 
 def render(config: Config, target: str = "leaderboard") -> str:
     """The finished file. For the leaderboard, raises BundleError if it would be refused."""
     import black
 
-    bundle = _Bundle(config, target)
-    text = black.format_str(bundle.text, mode=black.Mode(line_length=_LINE_LENGTH))
-    if target == "leaderboard":
+    for is_terse in (False, True):
+        bundle = _Bundle(config, target, is_terse)
+        text = black.format_str(bundle.text, mode=black.Mode(line_length=_LINE_LENGTH))
+        if target != "leaderboard":
+            return text
         _refuse(bundle.banned_words())
-        _refuse(lint.lint_text(text, "the rendered submission"))
+        problems = lint.lint_text(text, "the rendered submission")
+        if not any(problem.rule == "payload" for problem in problems):
+            break
+    _refuse(problems)
     return text
 
 
@@ -49,7 +57,9 @@ class _Unit(NamedTuple):
     flags: list[str]
 
 
-def _units(catalog: Catalog, plans: list[Plan], values: dict[str, Any]) -> list[_Unit]:
+def _units(
+    catalog: Catalog, plans: list[Plan], values: dict[str, Any], is_terse: bool
+) -> list[_Unit]:
     units: list[_Unit] = []
     for flags in dict.fromkeys(plan.flags for plan in plans if plan.hip_lines):
         own = [plan for plan in plans if plan.hip_lines and plan.flags == flags]
@@ -59,6 +69,7 @@ def _units(catalog: Catalog, plans: list[Plan], values: dict[str, Any]) -> list[
                 source.include(name, own[0].variant.where)
         parts = {"plans": own, "kernels": source.text, "contents": source.contents}
         text = f"\n{catalog.templates.render('dispatch.hip.j2', values | parts).rstrip()}\n"
+        text = _FOR_READERS.sub("", text) if is_terse else text
         variable = f"HIP_SOURCE_{len(units) + 1}" if units else "HIP_SOURCE"
         units.append(
             _Unit(variable, f"mxfp4_{digest(text, flags)}", string_literal(text), list(flags))
@@ -67,7 +78,7 @@ def _units(catalog: Catalog, plans: list[Plan], values: dict[str, Any]) -> list[
 
 
 class _Bundle:
-    def __init__(self, config: Config, target: str) -> None:
+    def __init__(self, config: Config, target: str, is_terse: bool = False) -> None:
         if target not in TARGETS:
             raise InputError(f"the target must be {' or '.join(TARGETS)}, not {target!r}")
         catalog, is_library = config.catalog, target == "library"
@@ -94,7 +105,7 @@ class _Bundle:
         frame = inlined_modules(entry_points, {f"{_EMITTED}.target": f"{_EMITTED}.{target}"})
         python = [*frame, *self.sources.python]
         values: dict[str, Any] = {"library": is_library, "ops": ops, "plans": self.plans}
-        units = _units(catalog, self.plans, values)
+        units = _units(catalog, self.plans, values, is_terse)
         identities = [identity_comment(each.choice, target, each.calls) for each in config.entries]
         entries = (each for each in frame if each.file[:-3].replace("/", ".") in entry_points)
         values |= {
