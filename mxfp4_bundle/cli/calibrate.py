@@ -65,8 +65,9 @@ def calibrate(
         require_writable(output)
     with showing_progress("emulating AMD's kernels"):
         model, result = run(timings, moe, submissions, settings, only_score)
-    fitted = (*FITTED_TO_KERNELS, "amd_floor_us", *FITTED_TO_SUBMISSIONS)
-    result["parameters"] = {name: getattr(model, name) for name in fitted}
+    ceilings = "hbm_bytes_per_cycle", "xcd_bytes_per_cycle"  # which are held
+    shown = (*ceilings, *FITTED_TO_KERNELS, "amd_floor_us", *FITTED_TO_SUBMISSIONS)
+    result["parameters"] = {name: getattr(model, name) for name in shown}
     if output:
         write_atomically(output, json.dumps(dataclasses.asdict(model), indent=2) + "\n")
     if as_json:
