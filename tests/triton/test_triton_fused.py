@@ -26,7 +26,7 @@ def choose(shape, **params):
 def test_edge_shapes_pass_under_strict(tmp_path):
     choices = [choose(shape, **params) for shape, params in EDGES.items()]
     text = render(Config.from_choices(CATALOG, choices, "error"), "leaderboard")
-    assert "load_inline" not in text and "import aiter" not in text
+    assert "HIP_SOURCE" not in text and "import aiter" not in text
     (tmp_path / "submission.py").write_text(text)
     report = verify(tmp_path / "submission.py", [choice.shape for choice in choices], strict=True)
     assert [(case.verdict, case.findings) for case in report.cases] == [("pass", [])] * len(EDGES)

@@ -22,6 +22,7 @@ from mxfp4_bundle.base.findings import Finding, fold
 from mxfp4_bundle.cli._project import checked_shapes
 from mxfp4_bundle.ops.gemm.operands import Operands
 from mxfp4_bundle.ops.gemm.shape import Shape
+from mxfp4_bundle.ops.registry import GEMM
 
 SOURCES = Path(__file__).with_name("sources")
 TEXT = (SOURCES / "behaviours.py").read_text("utf-8")
@@ -164,7 +165,7 @@ def test_the_report_has_the_interfaces_fields(everything):
 def test_the_default_cases_include_the_benchmarks(folder, monkeypatch):
     """Reported: the tests passed, and an LDS array was too short on this shape's path alone."""
     monkeypatch.chdir(folder)
-    assert Shape(32, 4096, 512) in checked_shapes(folder / "mine.py")
+    assert Shape(32, 4096, 512) in checked_shapes(folder / "mine.py", GEMM)
 
 
 def test_a_split_that_would_read_past_the_scales_is_refused(tmp_path):
