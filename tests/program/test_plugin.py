@@ -1,5 +1,6 @@
 """One run of the plugin serves most tests, because a process takes seconds to start."""
 
+import os
 import re
 import subprocess
 import sys
@@ -21,7 +22,8 @@ def line_of(mark):
 
 def run_pytest(*options, folder=SUITE):
     command = [sys.executable, "-m", "pytest", "-c/dev/null", "-pno:cacheprovider", *options]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    environment = os.environ | {"MXFP4_BUNDLE_TEST_NO_SKIPS": ""}  # unjudged tests are skips
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
