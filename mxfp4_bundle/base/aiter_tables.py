@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.base import hardware
-from mxfp4_bundle.base.numbers import round_up
+from mxfp4_bundle.base.numbers import next_power_of_two, round_up
 from mxfp4_bundle.base.tables import read_table
 
 _TUNED = "aiter/configs/a4w4_blockscale_tuned_gemm.csv"
@@ -82,6 +82,6 @@ def tuned_choice(size: Size, tables: tuple[Path, ...]) -> tuple[str, int] | None
     """The tuned kernel's name, which may not be an assembly one, and log2 of its split of K."""
     m, n, k = size
     step = 16 if m <= 256 else 32 if m <= 1024 else 64 if m <= 4096 else 128
-    coarse = 8192 if m > 8192 and n > 4096 else 1 << (m - 1).bit_length()
+    coarse = 8192 if m > 8192 and n > 4096 else next_power_of_two(m)
     found = (fastest(tables).get((rows, n, k)) for rows in (m, round_up(m, step), coarse))
     return next(((row.kernel, row.log2_split) for row in found if row), None)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mxfp4_bundle.base.errors import InputError
+from mxfp4_bundle.base.numbers import next_power_of_two
 from mxfp4_bundle.bundle.identity import spans_in
 from mxfp4_bundle.bundle.variants import Catalog
 from mxfp4_bundle.ops.registry import OPS
@@ -30,7 +31,7 @@ class Losses:
         for span, kernel in self._kernels.items():
             if span.shape.layer == (op, *layer) and span.min_batch <= batch <= span.shape.batch:
                 # AMD tunes and measures at powers of two, and aiter rounds a batch up to one.
-                size = span.at(min(1 << (batch - 1).bit_length(), span.shape.most_batch))
+                size = span.at(min(next_power_of_two(batch), span.shape.most_batch))
                 try:
                     choice = self._catalog.choose(span.shape, kernel.variant, kernel.params)
                     contest = OPS[op].contest(size, self._aiter)

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from mxfp4_bundle.base.cache import digest
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.hardware import ARCH
-from mxfp4_bundle.base.numbers import round_up
+from mxfp4_bundle.base.numbers import next_power_of_two, round_up
 from mxfp4_bundle.bundle.config.missed import log_missed
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.ops.registry import OPS
@@ -188,7 +188,7 @@ class Plugin:
     def record_miss(self, op: str, batch: int, *layer: Any) -> None:
         """The batch is rounded up to a power of two, which keeps the log short."""
         shape = OPS[op].size.of(dict(zip(OPS[op].size.names(), (1, *layer), strict=False)))
-        span = Span(shape.at(min(1 << (batch - 1).bit_length(), shape.most_batch)), 1)
+        span = Span(shape.at(min(next_power_of_two(batch), shape.most_batch)), 1)
         if span in self._missed:
             return
         self._missed.add(span)
