@@ -9,7 +9,7 @@ import io
 import os
 import pickle
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,7 +17,7 @@ from mxfp4_bundle.backends.settings import Settings, emulated_gpu
 from mxfp4_bundle.backends.submission import add_cause
 from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.findings import fold
-from mxfp4_bundle.base.places import count_as_users
+from mxfp4_bundle.base.places import count_as_users, name_files_from
 from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE
 from mxfp4_bundle.fake_rocm import machine, triton
 from mxfp4_bundle.fake_rocm.activity import Activity
@@ -33,6 +33,7 @@ class Orders:
     settings: Settings
     schedule: int = DEFAULT_SCHEDULE
     script: str = ""  # counts as the user's own code, wherever it lies
+    root: str = field(default_factory=os.getcwd)  # findings name files from here
 
 
 class Journal:
@@ -81,6 +82,7 @@ class Program:
         self.gpu = emulated_gpu(orders.settings)
         self.gpu.runs_a_program, self.gpu.device.schedule = True, orders.schedule
         self.gpu.on_news = self.tell
+        name_files_from(orders.root)
         if orders.script:
             count_as_users(Path(orders.script))
         machine.install(self.gpu, orders.settings.aiter)

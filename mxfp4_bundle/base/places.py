@@ -14,6 +14,7 @@ from mxfp4_bundle.base.origins import origins_in
 _PACKAGE = str(Path(__file__).parents[1])
 _LIBRARIES = {_PACKAGE, sysconfig.get_path("stdlib")}
 _USERS: set[str] = set()
+_root = os.curdir
 
 
 def count_as_library(folder: Path) -> None:
@@ -27,6 +28,13 @@ def count_as_users(file: Path) -> None:
     is_users.cache_clear()
 
 
+def name_files_from(folder: str) -> None:
+    """So that processes in different working folders agree on a file's name."""
+    global _root
+    _root = folder
+    short_name.cache_clear()
+
+
 @functools.cache
 def is_users(file: str) -> bool:
     is_library = "-packages/" in file or any(file.startswith(f"{each}/") for each in _LIBRARIES)
@@ -36,7 +44,7 @@ def is_users(file: str) -> bool:
 @functools.lru_cache(1024)
 def short_name(file: str) -> str:
     """From the working folder if the file is the user's and lies in it, else the bare name."""
-    path = os.path.relpath(file) if os.path.isabs(file) else file
+    path = os.path.relpath(file, _root) if os.path.isabs(file) else file
     return path if is_users(file) and not path.startswith("..") else os.path.basename(file)
 
 

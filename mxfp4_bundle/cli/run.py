@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mxfp4_bundle.base.files import readable_file, require_writable, write_atomically
+from mxfp4_bundle.base.files import require_writable, write_atomically
 from mxfp4_bundle.base.findings import EXIT_STATUS
 from mxfp4_bundle.cli._debugging import breakpoint_options
 from mxfp4_bundle.cli._options import FILE
@@ -43,7 +43,7 @@ class _Run(click.Command):
 @breakpoint_options
 @emulation_options
 @click.argument(
-    "command", metavar="SCRIPT|-m MODULE [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED
+    "command", metavar="COMMAND [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED
 )
 def run(
     command: tuple[str, ...],
@@ -52,8 +52,9 @@ def run(
     schedule: int,
     settings: "Settings",
 ) -> None:
-    """Run any Python program as if this machine had one MI355X, and check its kernels.
+    """Run any program as if this machine had one MI355X, and check its kernels.
 
+    COMMAND is a program such as make or ./a.out, a .py file, or -m and a Python module.
     The exit status is 1 for an error finding or a failed program, and 3 if something was not
     modelled.
     """
@@ -64,10 +65,9 @@ def run(
 
     if command == ("-m",):
         raise click.UsageError("-m needs the name of a module")
-    script = None if command[0] == "-m" else readable_file(command[0])
     if settings.aiter:
         checkout_root(settings.aiter)
-    if report_file and report_file.resolve() == script:
+    if report_file and report_file.resolve() == Path(command[0]).resolve():
         raise click.BadParameter("that is the program", param_hint="--report")
     if report_file:
         require_writable(report_file)

@@ -1,1 +1,1 @@
-"""Runs any Python program with an emulated MI355X."""
+"""Runs any program with an emulated MI355X."""

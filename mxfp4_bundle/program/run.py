@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 
 from mxfp4_bundle.backends.program import Journal, Orders
 from mxfp4_bundle.backends.settings import Settings, prepare_emulator
@@ -11,21 +9,21 @@ from mxfp4_bundle.base import scratch
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.program.results import ProgramReport
+from mxfp4_bundle.program.starting import start
 
 
 def run_program(
     command: list[str], settings: Settings, strict: bool, schedule: int
 ) -> ProgramReport:
-    """`command` is a script, or `-m` and a module, and then its arguments. The program keeps this
-    process's folder, environment, input and output."""
+    """`command` is a program, a Python script, or `-m` and a module, and then its arguments. It
+    keeps this process's folder, environment, input and output."""
     try:
         report = ProgramReport(command, strict, prepare_emulator(settings))
     except UnjudgedError as error:
         return ProgramReport(command, strict, findings=[Finding("unsupported", str(error))])
     with scratch.scratch_folder() as folder:
         journal = Journal(folder, Orders(settings, schedule, os.path.abspath(command[0])))
-        environment = os.environ | journal.environment() | {"PYTHONFAULTHANDLER": "1"}
-        with subprocess.Popen([sys.executable, *command], env=environment) as child:
+        with start(command, journal) as child:
             before = signal.signal(signal.SIGTERM, lambda number, frame: child.terminate())
             try:
                 report.status = child.wait()
