@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 ENGINES := build/engines
+ROCM := build/rocm
 # Leave it empty to use pip's own sources alone.
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 CPP = $(shell find kernels templates mxfp4_bundle tests -name '*.hip' -o -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: all experts test engines test-engines format benchmark clean
+.PHONY: all experts rocm test engines test-engines format benchmark clean
 
 all: $(INSTALLED)
 	$(BIN)/mxfp4-bundle build
@@ -23,6 +24,8 @@ test: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/mxfp4-bundle build --check
 	$(BIN)/pytest -q -n auto
+
+rocm: $(ROCM)/include/hip/hip_runtime.h
 
 engines: $(ENGINES)/.installed
 
@@ -51,6 +54,10 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	$(BIN)/pip install --quiet --no-deps --no-compile amd-aiter==0.1.7.post2.dev18
 	touch $@
+
+# On a system that is not Debian, give DEBIAN_MIRROR=URL.
+$(ROCM)/include/hip/hip_runtime.h: | $(INSTALLED)
+	$(BIN)/mxfp4-bundle rocm $(ROCM) $(if $(DEBIAN_MIRROR),--mirror $(DEBIAN_MIRROR))
 
 $(ENGINES)/.installed: tests/engines/requirements.txt $(INSTALLED)
 	rm -rf $(ENGINES)
