@@ -14,6 +14,7 @@ from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.leaderboard import submit
 from mxfp4_bundle.toolchain import compiler
 from mxfp4_bundle.toolchain.binaries import NO_DISASSEMBLER
+from mxfp4_bundle.toolchain.headers import GET_HEADERS, find_hip
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ def examine() -> list[Check]:
     return [
         _check("compiler", lambda: compiler.find_compiler().description, emulating),
         _check("code generator", _generator, "the runner's own registers and scheduling"),
-        _check("HIP headers", lambda: str(compiler.find_hip().include), "compiling HIP kernels"),
+        _check("HIP headers", lambda: find_hip().description, "compiling HIP kernels"),
+        _check("ROCm's headers", _rocms_headers, "rocPRIM, hipCUB and the rest of HIP"),
         _check("libstdc++", _libstdcxx, f"torch's GPU, and so {emulating}"),
         _check("torch", lambda: _version("torch"), f"bench, {emulating}"),
         _check("Triton", _triton, "running Triton kernels"),
@@ -48,6 +50,12 @@ def _check(name: str, find: Callable[[], str], enables: str) -> Check:
         return Check(name, False, str(error), enables)
     except ModuleNotFoundError as error:
         return Check(name, False, f"needs {error.name}: {INSTALL_EXTRA}", enables)
+
+
+def _rocms_headers() -> str:
+    if not (rocm := find_hip().rocm):
+        raise UnjudgedError(GET_HEADERS)
+    return str(rocm)
 
 
 def _libstdcxx() -> str:

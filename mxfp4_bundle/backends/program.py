@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from mxfp4_bundle.backends.settings import Settings, emulated_gpu
 from mxfp4_bundle.backends.submission import add_cause
 from mxfp4_bundle.base import progress
-from mxfp4_bundle.base.findings import fold
+from mxfp4_bundle.base.findings import Finding, fold
 from mxfp4_bundle.base.places import count_as_users, name_files_from
 from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE
 from mxfp4_bundle.fake_rocm import machine, triton
@@ -52,6 +52,10 @@ class Journal:
             "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(paths))),
             "OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "passive"),
         }
+
+    def add(self, findings: list[Finding]) -> None:
+        with (self.folder / _JOURNAL).open("ab", buffering=0) as file:
+            file.write(pickle.dumps((findings, [], 0, 0)))
 
     def take(self) -> Activity:
         """What has been added since this was last called."""

@@ -5,7 +5,7 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType
 
@@ -15,6 +15,8 @@ _PACKAGE = str(Path(__file__).parents[1])
 _LIBRARIES = {_PACKAGE, sysconfig.get_path("stdlib")}
 _USERS: set[str] = set()
 _root = os.curdir
+# Names the running line of a program that is not written in Python.
+outside_python: Callable[[], str] = str
 
 
 def count_as_library(folder: Path) -> None:
@@ -69,4 +71,4 @@ def running_line() -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
-    return where(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+    return where(frame.f_code.co_filename, frame.f_lineno) if frame else outside_python()

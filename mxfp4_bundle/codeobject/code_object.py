@@ -65,6 +65,11 @@ class CodeObject:
         path = self.path.with_name(SOURCE_NAME)
         return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
+    @property
+    def main_file(self) -> str:
+        """What the line table calls that source."""
+        return self._source_map.main_file
+
     @functools.cached_property
     def shared_arrays(self) -> dict[int, tuple[int, int]]:
         """By an instruction's address, the part of LDS that holds the array it is meant for."""
@@ -73,7 +78,7 @@ class CodeObject:
 
     @functools.cached_property
     def _lines(self) -> dict[tuple[str, int], str]:
-        return marked_lines(self.source, SOURCE_NAME)
+        return marked_lines(self.source, self.main_file)
 
     @functools.cached_property
     def _source_map(self) -> SourceMap:

@@ -30,7 +30,7 @@ SourceNames = Callable[[Frame], Frame]
 
 
 def as_written(frame: Frame) -> Frame:
-    """For a kernel that is written in Python."""
+    """Under the name that findings give its file."""
     return Frame(*place_of(frame.file, frame.line), frame.text)
 
 
@@ -41,6 +41,7 @@ class SourceMap:
         from elftools.common.exceptions import DWARFError, ELFError
         from elftools.elf.elffile import ELFFile
 
+        self.main_file = SOURCE_NAME  # as the compiler was told to call it
         self._rows: list[_Span] = []
         self._calls: list[_Span] = []  # their sites, outermost first
         with path.open("rb") as stream:
@@ -56,16 +57,21 @@ class SourceMap:
         self._callers = _callers_by_row(self._rows, self._calls)
 
     def frames(self, address: int) -> list[Frame]:
-        """Innermost first, without the frames in system headers."""
+        """Innermost first. Those in system headers are left out, unless there are no others."""
         index = bisect.bisect_right(self._rows, address, key=lambda row: row[0]) - 1
         if index < 0 or address >= self._rows[index][1]:
             return []
         # Code merged from several lines has line 0. Its neighbour is the best guess.
         for at in range(index, max(-1, index - 9), -1):
             line = self._rows[at][2]
-            frames = [frame for frame in (line, *reversed(self._callers[at])) if _is_users(frame)]
-            if frames or line.line:
-                return frames
+            known = [frame for frame in (line, *reversed(self._callers[at])) if frame.line]
+            if (frames := list(filter(_is_users, known))) or line.line:
+                return frames or [
+                    frame._replace(file=frame.file.removeprefix(f"{SYSTEM_PREFIX}/"))
+                    for frame in known
+                    if not frame.file.startswith(f"{SYSTEM_PREFIX}/hip/")
+                    and frame.file.startswith(SYSTEM_PREFIX)
+                ]
         return []
 
     def _read_unit(self, dwarf: Any, unit: Any) -> None:
@@ -73,6 +79,7 @@ class SourceMap:
         if program is None:
             return
         files = _file_names(program.header)
+        self.main_file = files.get(0, self.main_file)
         previous = None
         for state in (entry.state for entry in program.get_entries() if entry.state):
             if previous and previous.address < state.address:
@@ -107,8 +114,7 @@ def marked_lines(source: str, name: str) -> dict[tuple[str, int], str]:
 
 
 def _is_users(frame: Frame) -> bool:
-    is_system = frame.file.startswith(SYSTEM_PREFIX) or "/triton/language/" in frame.file
-    return frame.line > 0 and not is_system
+    return not frame.file.startswith(SYSTEM_PREFIX) and "/triton/language/" not in frame.file
 
 
 def _file_names(header: Any) -> dict[int, str]:

@@ -24,7 +24,7 @@ def install(gpu: EmulatedGpu, runtime: Runtime) -> None:
             gpu.refuse(
                 "FlyDSL would use the HIP runtime that this torch has loaded; use a CPU torch"
             )
-        runtime.attach(as_rocms=True)
+        runtime.load(as_rocms=True)
         # Its keys leave out the files and lines that its line tables hold.
         files = [(scratch.lasting_name(f), linecache.getlines(f)) for f, _ in users_lines()]
         os.environ["FLYDSL_RUNTIME_CACHE_DIR"] = str(lent("flydsl", [_version(), files]))

@@ -1,4 +1,4 @@
-"""Finds clang, lld, the C++ library, AMD's headers and device libraries, and runs the tools."""
+"""Finds clang, lld, the C++ library and a disassembler, and runs them."""
 
 import functools
 import importlib.machinery
@@ -19,6 +19,8 @@ from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.base.shortage import shortage_in
 
 OLDEST_LLVM = 20  # the first release that knows gfx950
+DEFAULT_ROCM = Path("/opt/rocm")
+STANDS_IN_FOR = ".stands-in-for"  # a file in our stand-in for ROCm, which lists the real ones
 RUNNERS_TRITON = "3.6"  # the one that comes with torch 2.10
 RUNNERS_LLVM = "the runner's LLVM 20.0.0git (ROCm 7.1.0)"
 _WHEEL = "7.1.0.555.43"
@@ -103,7 +105,12 @@ class Compiler:
     @property
     def identity(self) -> object:
         """The part of a cache key that stands for this compiler."""
-        searched = [os.environ.get(name) for name in _SEARCH_VARIABLES]
+        searched = [
+            (name, folder)
+            for name in _SEARCH_VARIABLES
+            for folder in os.environ.get(name, "").split(os.pathsep)
+            if folder and not Path(folder, os.pardir, STANDS_IN_FOR).is_file()
+        ]
         return stamp(Path(self.clang[0])), self.system_flags, searched
 
     @property
@@ -111,22 +118,16 @@ class Compiler:
         target = ["-triple", "amdgcn-amd-amdhsa", "-target-cpu", ARCH, "-mrelocation-model", "pic"]
         return [*self.clang, "-cc1as", *target, "-dwarf-version=5"]
 
-    def link_shared(self, inputs: Sequence[str | Path], output: Path) -> None:
+    def link(self, inputs: Sequence[str | Path], output: Path, is_verbose: bool = False) -> None:
         libraries = ["-lstdc++", "-lm", "-pthread"] if self.has_libstdcxx else []
+        log = run_tool_with_log([*self.link_command, "-o", output, *inputs, *libraries], None)[1]
+        if is_verbose:
+            print(log, file=sys.stderr)
+
+    def link_shared(self, inputs: Sequence[str | Path], output: Path) -> None:
+        """Into a draft cache folder, with a list of the libraries that it read."""
         listing = [f"-Wl,--dependency-file={output}.d"] if self.has_libstdcxx else []
-        run_tool([*self.link_command, "-shared", "-o", output, *inputs, *libraries, *listing])
-
-
-@dataclass(frozen=True)
-class HipFiles:
-    """AMD's headers, and the folder with ocml.bc and ockl.bc."""
-
-    include: Path
-    bitcode: Path
-
-    @property
-    def identity(self) -> object:
-        return stamp(self.include / "hip/hip_runtime_api.h"), stamp(self.bitcode / "ockl.bc")
+        self.link(["-shared", *inputs, *listing], output)
 
 
 @functools.cache
@@ -139,10 +140,18 @@ def package_folder(name: str) -> Path | None:
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
+def rocm_folders() -> list[Path]:
+    """Where a ROCm may be. Those that the environment names come first."""
+    roots = []
+    for root in filter(None, map(os.environ.get, ("ROCM_PATH", "ROCM_HOME"))):
+        real = Path(root, STANDS_IN_FOR)
+        roots += real.read_text("utf-8").splitlines() if real.is_file() else [root]
+    return list(dict.fromkeys([*(Path(root).absolute() for root in roots), DEFAULT_ROCM]))
+
+
 def find_rocm() -> Path | None:
-    candidates = (os.environ.get("ROCM_PATH"), os.environ.get("ROCM_HOME"), "/opt/rocm")
-    roots = (Path(root) for root in candidates if root)
-    return next((root for root in roots if (root / "llvm/bin/clang").is_file()), None)
+    """One with a compiler."""
+    return next((root for root in rocm_folders() if (root / "llvm/bin/clang").is_file()), None)
 
 
 def find_compiler() -> Compiler:
@@ -256,23 +265,6 @@ def _llvm_version(*command: str) -> str:
 
 def _llvm_major(*command: str) -> int:
     return _numbers(_llvm_version(*command))[0]
-
-
-def find_hip() -> HipFiles:
-    """ROCm's headers and device libraries, else the copies in the triton wheel."""
-    places = []
-    if rocm := find_rocm():
-        places.append(HipFiles(rocm / "include", rocm / "amdgcn/bitcode"))
-    if triton := package_folder("triton"):
-        places.append(HipFiles(triton / "backends/amd/include", triton / "backends/amd/lib"))
-    if Path(find_compiler().clang[0]).name == "zig":
-        places.reverse()  # ROCm's further headers need a wrapper that this clang lacks
-    for place in places:
-        if (place.include / "hip/hip_runtime.h").is_file() and (
-            place.bitcode / "ockl.bc"
-        ).is_file():
-            return place
-    raise UnjudgedError(f"no HIP headers: {INSTALL_EXTRA} (triton carries them), or install ROCm 7")
 
 
 def find_objdump() -> Path | None:

@@ -11,7 +11,8 @@ from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.codeobject.source_map import SOURCE_NAME
 from mxfp4_bundle.toolchain import repairs
 from mxfp4_bundle.toolchain.binaries import assemble, link_object, own_version, runners_llvm
-from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, find_hip, run_tool
+from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, run_tool
+from mxfp4_bundle.toolchain.headers import find_hip
 from mxfp4_bundle.toolchain.hip_command import (
     LIST_HEADERS,
     excusing_what_we_lack,
@@ -31,6 +32,7 @@ _IN_ASSEMBLY = re.compile(
     r"^(?:error: )?(?:code\.s|<inline asm>):\d+:\d+: (?:error: )?(?P<cause>.*)\n(?P<quoted>.*)",
     re.M,
 )
+_ONLY_IR = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
 # Tuning options of AMD's LLVM. They change no result, so an LLVM that lacks one goes without.
 _TUNING_OPTIONS = {"amdgpu-coerce-illegal-types", "amdgpu-mfma-vgpr-form"}
 
@@ -63,6 +65,30 @@ def compile_to_assembly(source: str, flags: Sequence[str], headers: Sequence[str
     return (cached("assembly", _key(source, flags, headers), build) / "code.s").read_bytes()
 
 
+def compile_to_bitcode(source: str, flags: Sequence[str], headers: Sequence[str] = ()) -> bytes:
+    """Relocatable device code, as `-fgpu-rdc` gives: it may call functions of other files."""
+
+    def build(folder: Path) -> None:
+        (folder / SOURCE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")
+        with excusing_what_we_lack():
+            command = _front_end(source, flags, headers, _without_mllvm(flags))
+            run_tool([*command, "-c", *_ONLY_IR, "-o", "code.bc", SOURCE_NAME], folder)
+
+    return (cached("bitcode", _key(source, flags, headers), build) / "code.bc").read_bytes()
+
+
+def link_bitcode(parts: Sequence[bytes]) -> CodeObject:
+    """One code object from the relocatable code of several files."""
+
+    def keep(folder: Path) -> None:
+        for index, part in enumerate(parts):
+            (folder / f"{index}.bc").write_bytes(part)
+
+    files = sorted(cached("parts", parts, keep).glob("*.bc"))
+    option = ("-Xclang", "-mlink-bitcode-file", "-Xclang")
+    return compile_device("", [word for file in files for word in (*option, str(file))])
+
+
 def device_folder(source: str, flags: Sequence[str], headers: Sequence[str] = ()) -> Path:
     """Where `compile_device` will leave its result, for `CodeObject.from_folder`."""
     return entry("device", _key(source, flags, headers))
@@ -78,18 +104,15 @@ def _generate(source: str, flags: Sequence[str], headers: Sequence[str], output:
     folder, grouped = output.parent, list(options(flags))
     (folder / SOURCE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")
     is_front_end = find_compiler().runners_llvm is not None
-    clangs = [w for each in grouped if not (is_front_end and each[0] == "-mllvm") for w in each]
     try:
         with excusing_what_we_lack():
-            prelude = precompiled(
-                hip_command("device", header_flags(flags)), prelude_headers(source, headers)
-            )
-            command = [*hip_command("device", clangs), *prelude, *_device_libraries(flags)]
-            command += [*LIST_HEADERS, "-gline-tables-only", "-S", "-o", "-", SOURCE_NAME]
+            clangs = _without_mllvm(flags) if is_front_end else flags
+            command = [*_front_end(source, flags, headers, clangs), *device_libraries(flags)]
+            command += ["-S", "-o", "-", SOURCE_NAME]
             if not is_front_end:
                 output.write_text(repairs.repaired_assembly(command, folder), encoding="utf-8")
                 return
-            module = run_tool([*command, "-emit-llvm", "-Xclang", "-disable-llvm-passes"], folder)
+            module = run_tool([*command, *_ONLY_IR], folder)
         (folder / "main.ll").write_text(module, encoding="utf-8")
         words = (word for option in grouped for word in option)
         run_tool(runners_llvm("generate", "main.ll", output.name, *words), folder)
@@ -107,6 +130,19 @@ def _generate(source: str, flags: Sequence[str], headers: Sequence[str], output:
         _generate(source, rest, headers, output)
 
 
+def _front_end(
+    source: str, flags: Sequence[str], headers: Sequence[str], clangs: Sequence[str]
+) -> list[str]:
+    """The device pass with its prelude. `clangs` are those of the flags that clang is to get."""
+    for_headers = hip_command("device", header_flags(flags))
+    prelude = precompiled(for_headers, prelude_headers(source, headers))
+    return [*hip_command("device", clangs), *prelude, *LIST_HEADERS, "-gline-tables-only"]
+
+
+def _without_mllvm(flags: Sequence[str]) -> list[str]:
+    return [word for option in options(flags) if option[0] != "-mllvm" for word in option]
+
+
 def _at_source_lines(diagnostics: str, assembly: str) -> str:
     """The assembler rejects inline assembly by its place in the output. Name the source's."""
     lines = [line.strip() for line in assembly.split("\n")]
@@ -121,7 +157,7 @@ def _at_source_lines(diagnostics: str, assembly: str) -> str:
     return _IN_ASSEMBLY.sub(source_line, diagnostics)
 
 
-def _device_libraries(flags: Sequence[str]) -> list[str]:
+def device_libraries(flags: Sequence[str]) -> list[str]:
     """The control constants come after their users."""
     support, bitcode = _support_bitcode(flags), find_hip().bitcode
     return [

@@ -1,19 +1,19 @@
 """The clang command line that stands for hipcc, for the device pass and for the host pass."""
 
 import contextlib
-import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mxfp4_bundle.base.cache import cached, tree_digest
+from mxfp4_bundle.base.cache import cached
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.source_map import SYSTEM_PREFIX
-from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, find_hip, run_tool
+from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, run_tool
+from mxfp4_bundle.toolchain.headers import GET_HEADERS, INCLUDE, find_hip, own_headers_digest
 
-INCLUDE = Path(__file__).with_name("include")
+PRELUDE = "mxfp4_prelude.h"
 # For the cache, which checks every header that a compile read. The driver drops -MD for a device.
 LIST_HEADERS = tuple(
     word
@@ -23,13 +23,14 @@ LIST_HEADERS = tuple(
 
 # Options whose value is the next word.
 _TWO_WORDS = {"-mllvm", "-Xclang", "-include", "-Xarch_device", "-Xarch_host", "-Xlinker"}
-_TWO_WORDS |= {"-o", "-MF", "-MT", "-MQ", "-Xoffload-linker", "-imacros"}
+_TWO_WORDS |= {"-o", "-MF", "-MT", "-MQ", "-Xoffload-linker", "-imacros", "-target", "-z"}
 _JOINABLE = {"-D", "-U", "-I", "-L", "-l", "-x", "-isystem", "-iquote", "-idirafter"}
 _SEARCH_PATH = re.compile(r"(-I|-L|-isystem|-iquote|-idirafter)(.+)")
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
 # A precompiled header is shared by compiles that differ only in these.
 _LEAVES_HEADERS_ALONE = re.compile(
     r"-[WRILlg]|-w$|-mllvm|-iquote|-f(no-)?(unroll-loops|vectorize|slp-vectorize)$"
+    r"|-ffile-prefix-map|-Xclang (-cuid=|-mlink-bitcode-file|/.*\.bc$)"
     r"|-[DU](?!_|NDEBUG|HIP|USE_|C10_|AT_|PYBIND11|Py_|TORCH_(?!EXTENSION_NAME))"
 )
 
@@ -53,7 +54,9 @@ def options(flags: Sequence[str]) -> Iterator[Option]:
     words = iter(flags)
     for word in words:
         if word in _TWO_WORDS:
-            yield word, next(words, "")
+            value = next(words, "")
+            is_file = word in ("-include", "-imacros") and os.path.isfile(value)
+            yield word, os.path.abspath(value) if is_file else value
             continue
         if word.startswith("-mllvm="):
             yield tuple(word.split("=", 1))
@@ -68,9 +71,13 @@ def hip_command(side: str, flags: Sequence[str]) -> list[str]:
     """The command for `side` (device or host), without input, output and prelude."""
     compiler = find_compiler()
     chosen = [word for option in options(flags) for word in option]
-    system_folders = [str(find_hip().include), str(INCLUDE)]
+    hip = find_hip()
+    # The wrappers of standard headers must come before those, and the rest after the compiler's.
+    wrappers = [f"-isystem{hip.clang_headers}/cuda_wrappers", f"-idirafter{hip.clang_headers}"]
+    system_folders = [str(hip.include), str(INCLUDE / "prelude")]
     hidden = [
         *system_folders,
+        *([str(hip.clang_headers)] if hip.clang_headers else []),
         *(word.removeprefix("-isystem") for word in chosen if word.startswith("-isystem")),
         *("/usr/include", "/usr/lib", str(Path(compiler.clang[0]).parent)),
     ]
@@ -85,20 +92,23 @@ def hip_command(side: str, flags: Sequence[str]) -> list[str]:
         *(f"-fdebug-prefix-map={folder}={SYSTEM_PREFIX}" for folder in hidden),
         *chosen,
         *(f"-isystem{folder}" for folder in system_folders),
+        *(wrappers if hip.clang_headers and Path(compiler.clang[0]).name == "zig" else []),
     ]
 
 
 def prelude_headers(source: str, wanted: Sequence[str]) -> list[str]:
     """What stands for clang's HIP wrapper, then `wanted`, or else AMD's main header if in use."""
-    main = {"hip/hip_runtime.h"}.intersection(included_names(source))
-    return ["prelude/prelude.h", *(wanted or main)]
+    # A macro that the source sets first may change what that header says.
+    opening = re.split(r"(?m)^\s*#\s*(?:define|undef)\s+_*(?:HIP|NDEBUG)", source, maxsplit=1)[0]
+    main = {"hip/hip_runtime.h"}.intersection(included_names(opening))
+    return [PRELUDE, *(wanted or main)]
 
 
 def header_flags(flags: Sequence[str]) -> list[str]:
     """The flags that can change how a system header is parsed, without repeats or defaults."""
     last: dict[object, Option] = {}
     for option in options(flags):
-        if option[0] != "-include" and not _LEAVES_HEADERS_ALONE.match(option[0]):
+        if option[0] != "-include" and not _LEAVES_HEADERS_ALONE.match(" ".join(option)):
             setting = next((name for name in ("-O", "-std=") if option[0].startswith(name)), option)
             last.pop(setting, None)
             last[setting] = option
@@ -133,21 +143,19 @@ def excusing_what_we_lack() -> Iterator[None]:
     except CompileError as error:
         first = next((line for line in str(error).splitlines() if "error: " in line), "")
         if found := _ROCM_HEADER.search(first) or _ROCM_NAME.search(first):
+            name, hip = found[found.lastindex or 0], find_hip()
             raise UnjudgedError(
-                f"{found[found.lastindex or 0]} is not available with "
-                f"{find_compiler().description} and these headers, though ROCm may have it\n{first}"
+                f"{name} is not available with {find_compiler().description} and the headers of "
+                f"{hip.description}, though a whole ROCm may have it"
+                + f". {GET_HEADERS}" * (not hip.rocm)
+                + f"\n{first}"
             ) from None
         raise
 
 
 def toolchain_key() -> object:
     """Stands for the compiler, AMD's files and our own headers in a cache key."""
-    return find_compiler().identity, find_hip().identity, _own_headers_digest()
-
-
-@functools.cache
-def _own_headers_digest() -> str:
-    return tree_digest(INCLUDE, (".h", ".hpp"))
+    return find_compiler().identity, find_hip().identity, own_headers_digest()
 
 
 def included_names(source: str) -> list[str]:

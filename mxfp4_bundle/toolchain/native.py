@@ -18,6 +18,8 @@ def build_library(
     compiler = compiler or find_compiler()
     sources = [source.absolute() for source in sources]
     root = Path(os.path.commonpath([source.parent for source in sources]))
+    link_flags = [flag for flag in flags if flag.startswith(("-Wl,", "-l", "-L"))]
+    flags = [flag for flag in flags if flag not in link_flags]
     shared_key = [compiler.identity, flags, tree_digest(root, HEADER_SUFFIXES)]
     keys = {path: [*shared_key, path.relative_to(root), path.read_bytes()] for path in sources}
     command = [*compiler.clang, *compiler.system_flags, "-xc++", "-std=c++20", "-fPIC", "-O2"]
@@ -32,12 +34,11 @@ def build_library(
         largest_first = sorted(sources, key=lambda path: -path.stat().st_size)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             objects = sorted(pool.map(compile_one, largest_first))
-        link_flags = [flag for flag in flags if flag.startswith(("-Wl,", "-l", "-L"))]
         compiler.link_shared([*objects, *link_flags], folder / f"lib{name}.so")
 
-    return cached("library", [name, *(part for key in keys.values() for part in key)], link) / (
-        f"lib{name}.so"
-    )
+    scripts = [file.read_bytes() for file in sorted(root.glob("*.map"))]
+    key = [name, link_flags, *scripts, *(part for key in keys.values() for part in key)]
+    return cached("library", key, link) / f"lib{name}.so"
 
 
 def vector_flags(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:

@@ -19,7 +19,7 @@ def install(gpu: "EmulatedGpu") -> "Runtime":
     os.environ.pop("PYTORCH_ROCM_ARCH", None)  # the user's own, which the runner would not have
     reporter = Reporter(gpu)
     runtime = Runtime(gpu, reporter)
-    runtime.attach()
+    runtime.load()
     redirect.install(reporter)
     patching.after_import("torch.utils.cpp_extension", lambda m: extension.adapt(m, reporter))
     return runtime

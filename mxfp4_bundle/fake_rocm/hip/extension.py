@@ -4,7 +4,6 @@ import contextlib
 import importlib.util
 import io
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,10 +15,11 @@ from mxfp4_bundle.base.cache import cached, digest
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
+from mxfp4_bundle.fake_rocm.hip.failures import ROCM_SYMBOL, BuildFailure
 from mxfp4_bundle.fake_rocm.hip.flags import architectures
-from mxfp4_bundle.fake_rocm.hip.library import runtime_library
+from mxfp4_bundle.fake_rocm.hip.library import HIP_VERSION, runtime_library
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
-from mxfp4_bundle.fake_rocm.hip.units import BuildFailure, Unit, compile_units, link
+from mxfp4_bundle.fake_rocm.hip.units import Unit, compile_units, link
 from mxfp4_bundle.toolchain.hip_command import header_flags, toolchain_key
 
 Texts = str | Sequence[str] | None
@@ -36,8 +36,6 @@ HIP_FLAGS = (
     *("-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1"),
     "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
 )
-# A symbol of ROCm's libraries or of torch's GPU half, which the runner would have supplied.
-_ROCM_SYMBOL = re.compile(r"undefined symbol: (hip|roc|hsa_|_ZNK?(2at|3c10)(4cuda|3hip))")
 
 
 class BuildError(RuntimeError):
@@ -58,8 +56,17 @@ def adapt(cpp_extension: ModuleType, reporter: Reporter) -> None:
         cpp_extension,
         load_inline=builder.load_inline,
         load=builder.load,
+        # With these, torch's own CUDAExtension and BuildExtension drive the stand-in hipcc.
         ROCM_HOME=os.environ["ROCM_PATH"],
+        HIP_HOME=os.environ["ROCM_PATH"],
+        ROCM_VERSION=tuple(map(int, HIP_VERSION.split(".")[:2])),
+        IS_HIP_EXTENSION=True,
+        CUDA_HOME=None,
     )
+
+    @patching.around(cpp_extension, "include_paths")
+    def include_paths(original: Any, *args: Any, **named: Any) -> list[str]:
+        return [*map(str, torch_cpp.gpu_headers()), *original(*args, **named)]
 
 
 class ExtensionBuilder:
@@ -122,7 +129,7 @@ class ExtensionBuilder:
     ) -> Any:
         if is_standalone:
             with self._reporting(name):
-                raise BuildFailure("a standalone program cannot reach the emulator", True)
+                raise BuildFailure("load(is_standalone=True) is not modelled", True)
         files = {os.path.abspath(path): Path(path).read_text("utf-8") for path in _listed(sources)}
         flags = extra_cflags, extra_cuda_cflags, extra_ldflags, extra_include_paths
         return self._build(name, files, *flags, build_directory, with_cuda, is_python_module)
@@ -183,7 +190,7 @@ class ExtensionBuilder:
             return module
         except (ImportError, OSError) as error:
             cause = str(error.__cause__ or error).replace(f"{library.parent}/", "")
-            self._reporter.failed_build(BuildFailure(cause, bool(_ROCM_SYMBOL.search(cause))))
+            self._reporter.failed_build(BuildFailure(cause, bool(ROCM_SYMBOL.search(cause))))
             raise
 
     @contextlib.contextmanager

@@ -1,8 +1,9 @@
-"""HIP's memory. native/runtime.cpp calls these methods as `memory_NAME`."""
+"""HIP's memory. native/memory.cpp calls these methods as `memory_NAME`."""
 
 import ctypes
 
 from mxfp4_bundle.base import hardware
+from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.places import running_line
 from mxfp4_bundle.emulator.memory import Allocation, Footprint, Use
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu, with_origin
@@ -17,6 +18,7 @@ from mxfp4_bundle.fake_rocm.streams.trail import Work
 class MemoryCalls:
     def __init__(self, gpu: EmulatedGpu) -> None:
         self._gpu, self._queues = gpu, gpu.queues
+        self._registered: dict[int, int] = {}  # sizes, by address
 
     def allocate(self, out: int, size: int, is_pinned: int) -> None:
         call = "hipHostMalloc" if is_pinned else "hipMalloc"
@@ -38,6 +40,28 @@ class MemoryCalls:
         self._claim(allocation := self._starting_at(address), "hipFreeAsync", stream)
         if stream not in self._queues.captures:  # whose replays each need it again
             self._gpu.free(allocation)
+
+    def describe(self, address: int, out: int) -> None:
+        """The allocation's start and size, and whether it is pinned. Zeros if there is none."""
+        found = self._gpu.device.allocation_at(address)
+        store(out, *((found.address, found.size, found.is_pinned) if found else (0, 0, 0)))
+
+    def register(self, address: int, size: int) -> None:
+        """It stays ordinary memory here, which copies can use."""
+        self._registered[address] = size
+        self._gpu.note(
+            "whether the host waits for copies of hipHostRegister's memory is not judged"
+        )
+
+    def unregister(self, address: int) -> None:
+        if not self._registered.pop(address, 0):
+            raise HipError(Status.HOST_MEMORY_NOT_REGISTERED)
+
+    def refuse_registered(self, arguments: bytes) -> None:
+        for start, size in self._registered.items():
+            words = memoryview(arguments[: len(arguments) // 8 * 8]).cast("Q")
+            if any(0 <= word - start < size for word in words):
+                raise UnjudgedError("a kernel's use of hipHostRegister's memory is not modelled")
 
     def fill(self, address: int, pattern: int, width: int, count: int, stream: int) -> None:
         if count:

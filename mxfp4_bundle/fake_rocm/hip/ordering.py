@@ -1,4 +1,4 @@
-"""HIP's streams, events and graphs. native/runtime.cpp calls these methods as `order_NAME`."""
+"""HIP's streams, events and graphs. native/streams.cpp calls these methods as `order_NAME`."""
 
 import ctypes
 import weakref

@@ -1,15 +1,18 @@
 """Reports what goes wrong on the host side, at lines of the user's Python."""
 
+import atexit
 import linecache
+import os
 import re
+import tempfile
 
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.base.places import running_line, short_name, users_lines
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.codeobject.source_map import SOURCE_NAME, Frame, SourceNames, as_written
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+from mxfp4_bundle.fake_rocm.hip.failures import FAILURES_VARIABLE, MAIN_FILE, BuildFailure
 from mxfp4_bundle.fake_rocm.hip.lines import LineMatcher
-from mxfp4_bundle.fake_rocm.hip.units import BuildFailure
 
 MAX_DIAGNOSTICS = 6000  # characters
 
@@ -17,6 +20,15 @@ MAX_DIAGNOSTICS = 6000  # characters
 class Reporter:
     def __init__(self, gpu: EmulatedGpu) -> None:
         self._gpu = gpu
+        # A file with no name leaves nothing behind, however this process ends.
+        self._failures = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+        os.environ[FAILURES_VARIABLE] = f"/proc/{os.getpid()}/fd/{self._failures.fileno()}"
+        atexit.register(self.childrens_failures)
+
+    def childrens_failures(self) -> None:
+        """Reports the builds that have failed in the processes that this one started."""
+        for failure in BuildFailure.read(self._failures):
+            self.failed_build(failure)
 
     def report(self, kind: str, message: str) -> None:
         self._gpu.report(kind, message, running_line())
@@ -24,7 +36,7 @@ class Reporter:
     def failed_build(self, failure: BuildFailure) -> tuple[str, Finding]:
         """Report it now, since many files swallow the error. Returns the diagnostics too."""
         names = _source_names(failure.source, failure.name)
-        place = re.compile(rf"(?:\./)?{re.escape(SOURCE_NAME)}:(\d+)")
+        place = re.compile(rf"{MAIN_FILE.pattern}(\d+)")
         text = place.sub(lambda at: str(names(Frame(SOURCE_NAME, int(at[1])))), failure.diagnostics)
         first = re.search(r"^([^\s:]+:\d+)(?::\d+)?: (?:fatal )?error", text, re.M)
         where = first[1] if first else running_line()
@@ -40,10 +52,16 @@ class Reporter:
 
     def name_lines(self, code: CodeObject, name: str = SOURCE_NAME) -> CodeObject:
         """Make `code.frames` name lines of the user's Python, or else those of the file `name`."""
-        if code.source:
-            code.source_names = _source_names(code.source, name)
-        else:
-            code.source_names = as_written
+        rename = _source_names(code.source, name)
+
+        def names(frame: Frame) -> Frame:
+            if frame.file == code.main_file:
+                found = rename(frame._replace(file=SOURCE_NAME))
+                if found.file != SOURCE_NAME:
+                    return found
+            return as_written(frame) if os.path.isabs(frame.file) else frame
+
+        code.source_names = names if code.source else as_written
         return code
 
 
@@ -53,11 +71,9 @@ def _source_names(compiled: str, name: str) -> SourceNames:
     matchers = {short_name(f): LineMatcher("".join(linecache.getlines(f)), compiled) for f in files}
 
     def rename(frame: Frame) -> Frame:
-        if frame.file != SOURCE_NAME:
-            return frame
         for file, matcher in matchers.items():
             if line := matcher.python_line(frame.line):
                 return Frame(file, line, frame.text)
-        return frame._replace(file=name)
+        return frame._replace(file=short_name(name))
 
     return rename

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from mxfp4_bundle.base.cache import cached
 from mxfp4_bundle.codeobject.code_object import CodeObject
+from mxfp4_bundle.fake_rocm.hip.failures import BuildFailure
 from mxfp4_bundle.fake_rocm.hip.pointers import store, text_at, texts_at
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
-from mxfp4_bundle.fake_rocm.hip.units import BuildFailure, Unit
+from mxfp4_bundle.fake_rocm.hip.units import Unit
 
 _INVALID_INPUT, _COMPILATION, _NAME_NOT_VALID = 3, 6, 10
 _BUILT_IN_HEADERS = ["hip/hip_runtime.h", "hip/hip_fp16.h", "hip/hip_bf16.h"]
@@ -67,7 +68,7 @@ class RuntimeCompiler:
         except BuildFailure as failure:
             program.log = self._reporter.failed_build(failure)[0].encode(errors="replace")
             return _COMPILATION
-        program.code = code.path.read_bytes() if unit.has_device_code else unit.note()
+        program.code = code.path.read_bytes() if unit.has_device_code else unit.note().to_bytes()
         for index, expression in enumerate(program.lowered):
             program.lowered[expression] = ctypes.create_string_buffer(
                 _pointee(code, f"__name_{index}")

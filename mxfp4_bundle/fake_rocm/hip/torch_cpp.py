@@ -3,17 +3,18 @@
 import functools
 import re
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
 from mxfp4_bundle.base.cache import cached, stamp, tree_digest
 from mxfp4_bundle.base.errors import INSTALL_EXTRA, UnjudgedError
 from mxfp4_bundle.toolchain.compiler import find_compiler, package_folder
-from mxfp4_bundle.toolchain.hip_command import included_names
+from mxfp4_bundle.toolchain.hip_command import included_names, options
 
 INCLUDE = Path(__file__).with_name("include")
 PRECOMPILED_HEADER = "torch_for_hip.h"
 
-# include/torch_gpu_api.h serves these, so the files of these names are empty.
+# include/torch_gpu_api.h serves these.
 _REPLACED_HEADERS = (
     *(
         name.format(folder=gpu, GPU=gpu.upper())
@@ -49,21 +50,31 @@ def needs_include_paths(source: str) -> bool:
     return any(name.startswith(("pybind11/", "Python.h")) for name in included_names(source))
 
 
-def compile_flags(source: str) -> list[str]:
-    """Search paths, the standard, and the macros that `source` clears before torch's headers."""
+def gpu_headers() -> list[Path]:
+    """Search paths for what torch has only in a build for ROCm."""
+    return [_headers(_REPLACED_HEADERS, "#include <torch_gpu_api.h>\n"), INCLUDE]
+
+
+def with_its_flags(flags: Sequence[str], source: str) -> list[str]:
+    """Adds search paths, the standard, and the macros that `source` clears before torch's headers.
+
+    The paths replace the caller's own for the same folders, so that all share a precompiled header.
+    """
     if not find_compiler().has_libstdcxx:
         raise UnjudgedError("torch's C++ headers need the system's libstdc++: install g++")
     python = Path(sysconfig.get_path("include", scheme="posix_prefix"))
     if not (python / "Python.h").is_file():
         raise UnjudgedError("torch's C++ headers need Python.h: install python3-dev")
     torch = folder() / "include"
-    empty = _REPLACED_HEADERS + (() if _FRONTEND.search(source) else _UMBRELLA_HEADERS)
-    folders = (_empty_headers(empty), INCLUDE, torch, torch / "torch/csrc/api/include", python)
+    umbrellas = _headers(() if _FRONTEND.search(source) else _UMBRELLA_HEADERS, "")
+    folders = (umbrellas, *gpu_headers(), torch, torch / "torch/csrc/api/include", python)
+    repeats = {f"{flag}{each}" for each in folders for flag in ("-I", "-isystem")}
     opening = _TORCH_INCLUDE.split(source, maxsplit=1)[0]
     cleared = re.findall(r"^\s*#\s*undef\s+(__HIP_NO_HALF_\w+)", opening, re.M)
     # The runner's torch takes C++17, but the headers of 2.14 and later need more.
     needs_more = "__cplusplus < 202002L" in (torch / "ATen/ATen.h").read_text(encoding="utf-8")
     return [
+        *(word for option in options(flags) if option[0] not in repeats for word in option),
         *(f"-isystem{each}" for each in folders),
         *(f"-U{name}" for name in cleared),
         *["-std=c++20"] * needs_more,
@@ -90,12 +101,15 @@ def _own_headers_digest() -> str:
     return tree_digest(INCLUDE, (".h",))
 
 
-def _empty_headers(names: tuple[str, ...]) -> Path:
-    """Its name changes with torch and with our headers, and so does every key that holds it."""
+def _headers(names: tuple[str, ...], text: str) -> Path:
+    """A folder of headers that all hold `text`.
+
+    Its name changes with torch and with our headers, and so does every key that holds it.
+    """
 
     def build(root: Path) -> None:
         for name in names:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).touch()
+            (root / name).write_text(text)
 
-    return cached("torch", [version(), _own_headers_digest(), names], build)
+    return cached("torch", [version(), _own_headers_digest(), names, text], build)

@@ -1,10 +1,9 @@
 """Compiles source files for the host and for gfx950, and links them with our HIP runtime."""
 
-import json
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,12 +12,15 @@ from mxfp4_bundle.base.errors import BundleError, UnjudgedError
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.fake_rocm.hip import flags as sorted_flags
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
+from mxfp4_bundle.fake_rocm.hip.failures import BuildFailure
 from mxfp4_bundle.fake_rocm.hip.library import runtime_library
+from mxfp4_bundle.fake_rocm.hip.notes import Note
 from mxfp4_bundle.toolchain.compiler import find_compiler, run_tool
 from mxfp4_bundle.toolchain.device import (
     SOURCE_NAME,
     compile_device,
     compile_to_assembly,
+    compile_to_bitcode,
     device_folder,
 )
 from mxfp4_bundle.toolchain.hip_command import (
@@ -33,19 +35,7 @@ from mxfp4_bundle.toolchain.hip_command import (
     user_headers,
 )
 
-# In place of device code, a host object holds this mark and a note of where that code will be.
-# So the two passes can run at the same time.
-NOTE_MARK = b"MXFP4-BUNDLE-NOTE"
-
 T = TypeVar("T")
-
-
-@dataclass
-class BuildFailure(Exception):
-    diagnostics: str
-    is_unjudged: bool
-    source: str = ""  # the text that the diagnostics' line numbers count in
-    name: str = SOURCE_NAME
 
 
 class Unit:
@@ -62,7 +52,16 @@ class Unit:
         self.uses_torch = torch_cpp.is_used(everything)
         self.headers = [torch_cpp.PRECOMPILED_HEADER] if self.uses_torch else []
         if self.uses_torch or torch_cpp.needs_include_paths(everything):
-            self.flags += self._attempt(lambda: torch_cpp.compile_flags(everything))
+            self.flags = self._attempt(lambda: torch_cpp.with_its_flags(self.flags, everything))
+
+    @classmethod
+    def of_file(cls, path: Path, flags: Sequence[str]) -> "Unit":
+        """Its line table and `__FILE__` have the file's own path."""
+        source = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        name = os.path.abspath(path)
+        unit = cls(name, source, [*flags, f"-ffile-prefix-map={SOURCE_NAME}={name}"])
+        unit.name = name
+        return unit
 
     @property
     def has_device_code(self) -> bool:
@@ -77,27 +76,46 @@ class Unit:
         return self._attempt(lambda: compile_to_assembly(self.source, flags, self.headers))
 
     def host_object(self) -> Path:
-        return self._attempt(self._host_object)
+        return self._attempt(lambda: self._host_object(self.note(), []))
 
-    def note(self) -> bytes:
-        """What the runtime gets in place of a fat binary."""
-        fields = {"name": self.name, "architectures": sorted_flags.architectures(self.flags)}
-        if self.has_device_code:
-            flags = sorted_flags.for_device(self.flags)
-            fields["folder"] = str(device_folder(self.source, flags, self.headers))
-        return NOTE_MARK + json.dumps(fields).encode() + b"\0"
+    def whole_object(self) -> Path:
+        """One that holds its device code, and the lines of its host code."""
+        note = replace(self.note(), folder="")
+        if self.has_device_code and "-fgpu-rdc" in self.flags:
+            flags = [*sorted_flags.for_device(self.flags), "-fgpu-rdc", *self._identifier]
+            bitcode = self._attempt(lambda: compile_to_bitcode(self.source, flags, self.headers))
+            note = replace(note, code=bitcode, is_relocatable=True)
+        elif self.has_device_code:
+            code = self.device_code()
+            arrays = [[address, *span] for address, span in code.shared_arrays.items()]
+            note = replace(note, code=code.path.read_bytes(), shared_arrays=arrays)
+        # Optimising torch's headers takes long, and Python names the lines there.
+        own = [] if self.uses_torch else sorted_flags.for_program(self.flags)
+        return self._attempt(lambda: self._host_object(note, own))
 
-    def _host_object(self) -> Path:
-        flags = sorted_flags.for_host(self.flags)
-        source, note = self.source, self.note()
+    def note(self) -> Note:
+        note = Note(self.name, sorted_flags.architectures(self.flags))
+        if not self.has_device_code:
+            return note
+        folder = device_folder(self.source, sorted_flags.for_device(self.flags), self.headers)
+        return replace(note, folder=str(folder))
+
+    @property
+    def _identifier(self) -> list[str]:
+        """Both passes name symbols after it, which no other file of the program may share."""
+        return ["-Xclang", f"-cuid={digest([self.source, self.name, self.flags])}"]
+
+    def _host_object(self, contents: Note, own_flags: Sequence[str]) -> Path:
+        flags = [*sorted_flags.for_host(self.flags), *own_flags]
+        source, note = self.source, contents.to_bytes()
+        if contents.is_relocatable:
+            flags += ["-Xclang", "-fgpu-rdc"]
         # Plain C++ is compiled as HIP too, to share torch's precompiled header.
         plain = torch_cpp.INCLUDE / "plain_cpp.h"
         extra = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "note"]
         if not self.is_hip:
             extra = ["-include", str(plain), "-Wno-c++11-narrowing"]
-        # Each object defines a symbol named after this, which no other in the library may share.
-        extra += ["-Xclang", f"-cuid={digest([source, note])}"]
-        command = [*hip_command("host", flags), *extra]
+        command = [*hip_command("host", flags), *extra, *self._identifier]
 
         def build(folder: Path) -> None:
             (folder / SOURCE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")
@@ -130,12 +148,16 @@ def compile_units(units: Sequence[Unit]) -> list[Path]:
         return [host.result() for host in hosts]
 
 
+def libraries_for(flags: Sequence[str], uses_torch: bool) -> list[str]:
+    """What to link with so that HIP calls go to our runtime."""
+    runtime = runtime_library()
+    own = [str(runtime), f"-Wl,--enable-new-dtags,-rpath,{runtime.parent}"]
+    return [*sorted_flags.for_link(flags), *own, *(torch_cpp.link_flags() if uses_torch else [])]
+
+
 def link(name: str, objects: Sequence[Path], flags: Sequence[str], uses_torch: bool) -> Path:
-    """A shared library whose HIP calls go to our runtime."""
-    compiler, runtime = find_compiler(), runtime_library()
-    libraries = [str(runtime), f"-Wl,-rpath,{runtime.parent}", *sorted_flags.for_link(flags)]
-    if uses_torch:
-        libraries += torch_cpp.link_flags()
+    """A shared library, in the cache."""
+    compiler, libraries = find_compiler(), libraries_for(flags, uses_torch)
 
     def build(folder: Path) -> None:
         compiler.link_shared([*objects, *libraries], folder / f"{name}.so")

@@ -12,7 +12,7 @@ import torch
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.fake_rocm import patching, private
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
-from mxfp4_bundle.fake_rocm.hip.redirect import HIP_VERSION
+from mxfp4_bundle.fake_rocm.hip.library import HIP_VERSION
 from mxfp4_bundle.fake_rocm.streams.captures import Graph, Mode
 from mxfp4_bundle.fake_rocm.torch_gpu import native
 from mxfp4_bundle.fake_rocm.torch_gpu.backend import Pool, TorchBackend

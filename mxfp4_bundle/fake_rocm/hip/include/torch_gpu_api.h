@@ -4,6 +4,7 @@
 
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
+#include <hip/hip_runtime_api.h>
 
 namespace c10::cuda {
 

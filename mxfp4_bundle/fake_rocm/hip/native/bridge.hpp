@@ -7,7 +7,9 @@
 
 using Handler = int (*)(const char* method, const uint64_t* arguments, int count);
 
-inline Handler handler = nullptr;
+// Python's side, or null if there is none: outside `run`, or once Python has ended.
+Handler python_side();
+
 inline thread_local hipError_t last_error = hipSuccess;
 
 // Keeps a failure for hipGetLastError.
@@ -16,11 +18,11 @@ inline hipError_t noted(hipError_t status) {
   return status;
 }
 
-// Calls a method of the Python side with integers and pointers. With no Python, as before `run` has
-// started the emulator or when static destructors run, there is no device.
+// Calls a method of the Python side with integers and pointers. Without that there is no device.
 template <class... Words>
 hipError_t python(const char* method, Words... words) {
   const uint64_t arguments[] = {(uint64_t)words..., 0};
+  const Handler handler = python_side();
   return noted(handler ? hipError_t(handler(method, arguments, sizeof...(words)))
                        : hipErrorNoDevice);
 }

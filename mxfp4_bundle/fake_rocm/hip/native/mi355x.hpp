@@ -10,9 +10,10 @@
 namespace mi355x {
 
 constexpr size_t kMemoryBytes = size_t{288} << 30;
+constexpr int kComputeUnits = 256;
 constexpr size_t kLdsBytes = 160 << 10;
 
-// A kernel's needs, as runtime.py writes them.
+// A kernel's needs, as modules.py writes them.
 struct Resources {
   uint64_t lds_bytes, scratch_bytes, vgprs, max_threads;
 };
@@ -32,7 +33,7 @@ inline hipDeviceProp_t properties() {
   std::strcpy(p.gcnArchName, "gfx950:sramecc+:xnack-");
   p.major = 9;
   p.minor = 5;
-  p.multiProcessorCount = 256;
+  p.multiProcessorCount = kComputeUnits;
   p.warpSize = 64;
   p.clockRate = 2'400'000;
   p.memoryClockRate = 2'000'000;
@@ -48,6 +49,21 @@ inline hipDeviceProp_t properties() {
   std::fill_n(p.maxGridSize, 3, 65536);
   p.maxGridSize[0] = INT32_MAX;
   p.concurrentKernels = p.cooperativeLaunch = p.unifiedAddressing = p.canMapHostMemory = 1;
+  p.managedMemory = p.concurrentManagedAccess = p.memoryPoolsSupported = p.isLargeBar = 1;
+  p.totalConstMem = p.memPitch = INT32_MAX;
+  p.arch = {.hasGlobalInt32Atomics = 1,
+            .hasGlobalFloatAtomicExch = 1,
+            .hasSharedInt32Atomics = 1,
+            .hasSharedFloatAtomicExch = 1,
+            .hasFloatAtomicAdd = 1,
+            .hasGlobalInt64Atomics = 1,
+            .hasSharedInt64Atomics = 1,
+            .hasDoubles = 1,
+            .hasWarpVote = 1,
+            .hasWarpBallot = 1,
+            .hasWarpShuffle = 1,
+            .hasThreadFenceSystem = 1,
+            .has3dGrid = 1};
   return p;
 }
 
@@ -84,6 +100,19 @@ inline std::optional<int> attribute(hipDeviceAttribute_t which) {
     ATTRIBUTE(MaxGridDimZ, p.maxGridSize[2]);
     ATTRIBUTE(ConcurrentKernels, p.concurrentKernels);
     ATTRIBUTE(CooperativeLaunch, p.cooperativeLaunch);
+    ATTRIBUTE(CooperativeMultiDeviceLaunch, p.cooperativeMultiDeviceLaunch);
+    ATTRIBUTE(ManagedMemory, p.managedMemory);
+    ATTRIBUTE(ConcurrentManagedAccess, p.concurrentManagedAccess);
+    ATTRIBUTE(PageableMemoryAccess, p.pageableMemoryAccess);
+    ATTRIBUTE(MemoryPoolsSupported, p.memoryPoolsSupported);
+    ATTRIBUTE(CanMapHostMemory, p.canMapHostMemory);
+    ATTRIBUTE(UnifiedAddressing, p.unifiedAddressing);
+    ATTRIBUTE(Integrated, p.integrated);
+    ATTRIBUTE(IsMultiGpuBoard, p.isMultiGpuBoard);
+    ATTRIBUTE(ComputeMode, p.computeMode);
+    ATTRIBUTE(TotalConstantMemory, p.totalConstMem);
+    ATTRIBUTE(PciBusId, p.pciBusID);
+    ATTRIBUTE(PciDeviceId, p.pciDeviceID);
     default:
       return std::nullopt;
   }

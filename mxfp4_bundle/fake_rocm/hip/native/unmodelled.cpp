@@ -1,5 +1,5 @@
-// Every function in HIP's headers exists, so that any library loads. Those that runtime.cpp does
-// not define report themselves when they are called.
+// Every function in HIP's headers exists, so that any library loads. Those that no other file
+// defines report themselves when they are called.
 
 extern "C" int mxfp4_unmodelled(const char* name);
 
@@ -7,6 +7,5 @@ extern "C" int mxfp4_unmodelled(const char* name);
   extern "C" __attribute__((weak)) int name() { return mxfp4_unmodelled(#name); }
 
 EVERY_HIP_FUNCTION
-UNMODELLED(__hipRegisterManagedVar)
 UNMODELLED(__hipRegisterSurface)
 UNMODELLED(__hipRegisterTexture)

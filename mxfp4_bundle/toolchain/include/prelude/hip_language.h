@@ -33,6 +33,10 @@ __attribute__((weak, noreturn)) inline __device__ void __cxa_pure_virtual() { __
 #include <cstdlib>
 #include <new>
 
+#if __has_include(<device_library.h>)  // see headers.py
+#include <device_library.h>
+#endif
+
 #include "device_math.h"
 
 #ifndef __CLANG_CUDA_WRAPPERS_NEW  // the <new> that clang substitutes when it finds ROCm

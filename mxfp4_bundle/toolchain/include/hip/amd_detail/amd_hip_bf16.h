@@ -1,7 +1,7 @@
 // HIP's CUDA-like bfloat16 types, over the compiler's __bf16 as in ROCm 7.
 #pragma once
 
-#include <prelude/narrow_float.h>
+#include <hip/amd_detail/narrow_float.h>
 
 struct alignas(2) __hip_bfloat16_raw {
   unsigned short x;

@@ -1,8 +1,8 @@
 // What every HIP file sees before its first line.
 #pragma once
 
-// A full ROCm has headers that need clang's own wrapper.
-#if __has_include(<hip/hip_complex.h>) && __has_include(<__clang_hip_runtime_wrapper.h>)
+// Clang's own wrapper goes with a real ROCm's headers.
+#if __has_include(<hip/hip_fp6.h>) && __has_include(<__clang_hip_runtime_wrapper.h>)
 #include <__clang_hip_runtime_wrapper.h>
 #else
 #include "hip_language.h"

@@ -1,0 +1,59 @@
+"""Finds the line of a C++ program from which the running code was called."""
+
+import ctypes
+import functools
+import os
+import re
+import shutil
+import subprocess
+
+from mxfp4_bundle.base.places import is_users, where
+
+_DEPTH = 128
+_libc = ctypes.CDLL(None)
+
+
+class _Place(ctypes.Structure):
+    """Dl_info"""
+
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_size_t),
+        ("symbol", ctypes.c_void_p * 2),
+    )
+
+
+def calling_line() -> str:
+    """The innermost of the user's lines beyond the HIP runtime, or "" if none has a line table."""
+    addresses = (ctypes.c_size_t * _DEPTH)()
+    stack = addresses[: _libc.backtrace(addresses, _DEPTH)]
+    is_runtime = [
+        bool(re.search(r"/lib(mxfp4_hip|amdhip64|hiprtc)\b", _file(at)[0])) for at in stack
+    ]
+    callers = stack[is_runtime.index(True) :] if any(is_runtime) else []
+    return next(filter(None, map(_line, callers)), "")
+
+
+@functools.cache
+def _file(address: int) -> tuple[str, int]:
+    """The file that the code came from, and its address in there."""
+    place = _Place()
+    if not _libc.dladdr(ctypes.c_size_t(address), ctypes.byref(place)):
+        return "", 0
+    is_moved = ctypes.c_uint16.from_address(place.base + 16).value == 3  # ET_DYN
+    name = os.fsdecode(place.file)
+    # The program's own name is as it was typed, and it may have changed its folder since.
+    return name if ".so" in name else f"/proc/{os.getpid()}/exe", address - place.base * is_moved
+
+
+@functools.cache
+def _line(return_address: int) -> str:
+    file, address = _file(return_address)
+    if re.search(r"/lib(c|mxfp4_hip|amdhip64|stdc\+\+)\.", file) or not shutil.which("addr2line"):
+        return ""
+    command = ["addr2line", "--inlines", "-e", file, hex(address - 1)]
+    listed = os.fsdecode(subprocess.run(command, capture_output=True).stdout)
+    for name, line in re.findall(r"(?m)^(.+):([1-9]\d*)", listed):
+        if is_users(name) and "<system>" not in name and not name.startswith("/usr/include/"):
+            return where(os.path.normpath(name), int(line))
+    return ""

@@ -1,0 +1,32 @@
+# What find_package(hip) gives, with our runtime in place of ROCm's.
+get_filename_component(hip_ROOT_FOLDER "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+foreach(prefix hip HIP)
+  set(${prefix}_INCLUDE_DIR "${hip_ROOT_FOLDER}/include")
+  set(${prefix}_INCLUDE_DIRS "${hip_ROOT_FOLDER}/include")
+  set(${prefix}_LIB_INSTALL_DIR "${hip_ROOT_FOLDER}/lib")
+  set(${prefix}_BIN_INSTALL_DIR "${hip_ROOT_FOLDER}/bin")
+  set(${prefix}_HIPCC_EXECUTABLE "${hip_ROOT_FOLDER}/bin/hipcc")
+  set(${prefix}_HIPCONFIG_EXECUTABLE "${hip_ROOT_FOLDER}/bin/hipconfig")
+  set(${prefix}_LIBRARIES hip::host hip::device)
+endforeach()
+set(HIP_PLATFORM amd)
+set(HIP_COMPILER clang)
+set(HIP_RUNTIME rocclr)
+
+if(NOT TARGET hip::host)
+  add_library(hip::amdhip64 INTERFACE IMPORTED)
+  target_link_libraries(hip::amdhip64 INTERFACE "${hip_ROOT_FOLDER}/lib/libamdhip64.so")
+  target_include_directories(hip::amdhip64 INTERFACE "${hip_INCLUDE_DIR}")
+  target_compile_definitions(hip::amdhip64 INTERFACE __HIP_PLATFORM_AMD__=1)
+
+  add_library(hip::host INTERFACE IMPORTED)
+  target_link_libraries(hip::host INTERFACE hip::amdhip64)
+
+  # C++ that links to this is compiled as HIP, so its compiler must be hipcc or amdclang++.
+  add_library(hip::device INTERFACE IMPORTED)
+  target_link_libraries(hip::device INTERFACE hip::host)
+  target_compile_options(hip::device INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-x hip>")
+  foreach(gpu IN LISTS GPU_TARGETS AMDGPU_TARGETS)
+    target_compile_options(hip::device INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:--offload-arch=${gpu}>")
+  endforeach()
+endif()

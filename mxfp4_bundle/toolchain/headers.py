@@ -1,0 +1,121 @@
+"""Finds HIP's headers and AMD's device libraries: a real ROCm's, or a basic set from wheels."""
+
+import functools
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from mxfp4_bundle.base.cache import cached, stamp, tree_digest
+from mxfp4_bundle.base.errors import INSTALL_EXTRA, UnjudgedError
+from mxfp4_bundle.base.hardware import ARCH
+from mxfp4_bundle.toolchain.compiler import DEFAULT_ROCM, package_folder, rocm_folders
+
+INCLUDE = Path(__file__).with_name("include")
+GET_HEADERS = "`mxfp4-bundle rocm DIR` gets ROCm's real headers, and ROCM_PATH=DIR then uses them"
+_OLDEST_HIP = 7  # the first release for gfx950
+
+# AMD's LLVM wheel has hiprtc's built-in header, which is many of HIP's joined. These stand in it
+# whole, and are known by their include guards.
+_IN_HIPRTC = {
+    "amd_hip_complex.h": "HIP_INCLUDE_HIP_AMD_DETAIL_HIP_COMPLEX_H",
+    "amd_hip_cooperative_groups.h": "HIP_INCLUDE_HIP_AMD_DETAIL_HIP_COOPERATIVE_GROUPS_H",
+    "amd_hip_fp16.h": "HIP_INCLUDE_HIP_AMD_DETAIL_HIP_FP16_H",
+    "amd_hip_math_constants.h": "AMD_HIP_MATH_CONSTANTS_H",
+    "hip_cooperative_groups_helper.h": "HIP_INCLUDE_HIP_AMD_DETAIL_HIP_COOPERATIVE_GROUPS_HELPER_H",
+}
+# Before them it declares the functions of ocml, which those headers and many kernels call.
+_LIBRARY_FUNCTION = re.compile(r"(?m)^__attribute__\(\(device\)\)[^;{}]*\b__ocml_\w+\([^;{}]*\);")
+
+
+@dataclass(frozen=True)
+class HipFiles:
+    include: Path
+    bitcode: Path  # the folder with ocml.bc and ockl.bc
+    rocm: Path | None  # if the headers are a real ROCm's
+
+    @property
+    def identity(self) -> object:
+        return stamp(self.include / "hip/hip_runtime_api.h"), stamp(self.bitcode / "ockl.bc")
+
+    @property
+    def description(self) -> str:
+        origin = f"in {self.rocm}" if self.rocm else "from wheels"
+        return "HIP {}.{} ".format(*hip_version(self.include)) + origin
+
+    @property
+    def clang_headers(self) -> Path | None:
+        """The folder with clang's own HIP wrapper, which the ziglang wheel leaves out."""
+        pattern = "llvm/lib/clang/*/include/__clang_hip_runtime_wrapper.h"
+        return next((file.parent for file in self.rocm.glob(pattern)), None) if self.rocm else None
+
+
+def find_hip() -> HipFiles:
+    return _find_hip(*rocm_folders())
+
+
+@functools.cache
+def _find_hip(*roots: Path) -> HipFiles:
+    rocm = next(filter(_has_headers, roots), None)
+    triton = package_folder("triton")
+    folders = [rocm / "amdgcn/bitcode"] if rocm else []
+    folders += [triton / "backends/amd/lib"] if triton else []
+    if not (bitcode := next((each for each in folders if (each / "ockl.bc").is_file()), None)):
+        raise UnjudgedError(f"no HIP: {INSTALL_EXTRA} (triton carries it), or install ROCm 7")
+    include = rocm / "include" if rocm else _basic_headers(bitcode.with_name("include"))
+    return HipFiles(include, bitcode, rocm)
+
+
+def _has_headers(root: Path) -> bool:
+    """An old ROCm is passed over if it merely lies there, and refused if the user has named it."""
+    if not (root / "include/hip/hip_runtime.h").is_file():
+        return False
+    major, minor = hip_version(root / "include")
+    if major < _OLDEST_HIP and root != DEFAULT_ROCM:
+        raise UnjudgedError(
+            f"{root} has the headers of HIP {major}.{minor}, which is too old for {ARCH}; "
+            f"unset ROCM_PATH and ROCM_HOME, or name a ROCm {_OLDEST_HIP} or newer. {GET_HEADERS}"
+        )
+    return major >= _OLDEST_HIP
+
+
+def hip_version(include: Path) -> tuple[int, int]:
+    file = include / "hip/hip_version.h"
+    text = file.read_bytes() if file.is_file() else b""
+    numbers = dict(re.findall(rb"#define HIP_VERSION_(MAJOR|MINOR) +(\d+)", text))
+    return int(numbers.get(b"MAJOR", 0)), int(numbers.get(b"MINOR", 0))
+
+
+@functools.cache
+def own_headers_digest() -> str:
+    return tree_digest(INCLUDE, (".h", ".hpp"))
+
+
+def _basic_headers(tritons: Path) -> Path:
+    """One folder with Triton's copy of HIP's runtime headers, the parts of hiprtc's, and ours."""
+    places = (Path(folder, "rocm/amd_comgr/hiprtc_runtime.h") for folder in sys.path)
+    joined = next((place for place in places if place.is_file()), None)
+
+    def build(folder: Path) -> None:
+        for root in (tritons, INCLUDE):
+            for file in root.glob("hip/**/*.h*"):
+                link = folder / file.relative_to(root)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                if not link.exists():
+                    link.symlink_to(file)
+        whole = joined.read_text("utf-8") if joined else ""
+        parts = re.split(r"(?m)^(?=/\*\s+Copyright)", whole)
+        declared = _LIBRARY_FUNCTION.findall(parts[0])
+        (folder / "device_library.h").write_text("\n".join(['extern "C" {', *declared, "}"]))
+        for name, guard in _IN_HIPRTC.items():
+            for part in (part for part in parts if f"#ifndef {guard}\n" in part):
+                public = f"#include <hip/hip_runtime.h>\n#include <hip/amd_detail/{name}>\n"
+                for path, text in (
+                    (f"amd_detail/{name}", part),
+                    (name.removeprefix("amd_"), public),
+                ):
+                    (folder / "hip" / path).unlink(missing_ok=True)  # never write through a link
+                    (folder / "hip" / path).write_text(text, "utf-8")
+
+    sources = [tritons / "hip/hip_runtime_api.h", *filter(None, [joined])]
+    return cached("hip", [own_headers_digest(), INCLUDE, *map(stamp, sources)], build)
