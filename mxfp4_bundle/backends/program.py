@@ -9,6 +9,7 @@ import io
 import os
 import pickle
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -21,6 +22,8 @@ from mxfp4_bundle.base.places import count_as_users, name_files_from
 from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE
 from mxfp4_bundle.fake_rocm import machine, triton
 from mxfp4_bundle.fake_rocm.activity import Activity
+from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+from mxfp4_bundle.fake_rocm.stopwatch import Stopwatch
 
 DEFAULT_SCHEDULE = 2  # a shuffle, since a program is run only once
 
@@ -33,6 +36,7 @@ class Orders:
     settings: Settings
     schedule: int = DEFAULT_SCHEDULE
     script: str = ""  # counts as the user's own code, wherever it lies
+    stopwatch: Callable[[EmulatedGpu], Stopwatch] | None = None  # in place of the host's clock
     root: str = field(default_factory=os.getcwd)  # findings name files from here
 
 
@@ -60,9 +64,10 @@ class Journal:
             entries, activity = io.BytesIO(content := file.read()), Activity()
         self._read += len(content)
         while entries.tell() < len(content):
-            findings, notes, launches, instructions = pickle.load(entries)
+            findings, notes, estimates, launches, instructions = pickle.load(entries)
             activity.findings += findings
             activity.notes += [note for note in notes if note not in activity.notes]
+            activity.estimates += estimates
             activity.launch_count += launches
             activity.instructions += instructions
         activity.findings = [
@@ -82,6 +87,8 @@ class Program:
         self.gpu = emulated_gpu(orders.settings)
         self.gpu.runs_a_program, self.gpu.device.schedule = True, orders.schedule
         self.gpu.on_news = self.tell
+        if orders.stopwatch:
+            self.gpu.stopwatch = orders.stopwatch(self.gpu)
         name_files_from(orders.root)
         if orders.script:
             count_as_users(Path(orders.script))
@@ -102,9 +109,11 @@ class Program:
         notes = activity.notes + activity.shown
         for what in activity.gemm_stand_ins:
             notes += [f"a product was computed on the CPU, by {what}"] * (what[:6] != "torch.")
-        entry = activity.findings, notes, activity.launch_count, activity.instructions
-        os.write(self._journal, pickle.dumps(entry))
-        activity.findings, activity.notes, activity.shown = [], [], []
+        counts = activity.launch_count, activity.instructions
+        os.write(
+            self._journal, pickle.dumps((activity.findings, notes, activity.estimates, *counts))
+        )
+        activity.findings, activity.notes, activity.shown, activity.estimates = [], [], [], []
         activity.launch_count = activity.instructions = 0
         activity.gemm_stand_ins.clear()
 

@@ -32,6 +32,7 @@ class Settings:
     quick: bool = False  # an autotuned kernel runs with only one of its configurations
     accepted: tuple[Acceptance, ...] = ()
     breakpoint: Breakpoint | None = None
+    profile: bool = False  # a program's launches are estimated too
 
     def limits_for(self, problem: Problem, cases: Iterable[Case]) -> Limits:
         largest = max((work.flops for work in map(problem.work, cases) if work), default=0)

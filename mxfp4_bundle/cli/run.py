@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,8 @@ class _Run(click.Command):
     show_default=True,
     help="Orders the workgroups: 0 in order, odd from the last, even shuffled.",
 )
+@click.option("--profile", is_flag=True, help="Estimate each kernel's time too.")
+@click.option("--html", type=FILE, help="Write the estimates here, as one offline page.")
 @accept_option
 @checks_options
 @breakpoint_options
@@ -50,6 +53,7 @@ def run(
     strict: bool,
     report_file: Path | None,
     schedule: int,
+    html: Path | None,
     settings: "Settings",
 ) -> None:
     """Run any program as if this machine had one MI355X, and check its kernels.
@@ -61,6 +65,7 @@ def run(
     from mxfp4_bundle.fake_rocm.aiter_kernels import checkout_root
     from mxfp4_bundle.program.run import run_program
     from mxfp4_bundle.report.console import console
+    from mxfp4_bundle.report.page import render_page
     from mxfp4_bundle.report.programs import print_program_report
 
     if command == ("-m",):
@@ -71,8 +76,11 @@ def run(
         raise click.BadParameter("that is the program", param_hint="--report")
     if report_file:
         require_writable(report_file)
+    settings = replace(settings, profile=settings.profile or bool(html))
     report = run_program(list(command), settings, strict, schedule)
     print_program_report(console(stderr=True), report)
     if report_file:
         write_atomically(report_file, json.dumps(report.to_json(), indent=2) + "\n")
+    if html and report.profile:
+        write_atomically(html, render_page(report.profile))
     raise SystemExit(EXIT_STATUS[report.verdict])

@@ -22,6 +22,7 @@ class Activity:
     torch_kernels: Counter[str] = field(default_factory=Counter)  # each a launch, on a GPU
     torch_bytes: int = 0  # that they read and write
     shown: list[str] = field(default_factory=list)  # at the breakpoint
+    estimates: list[Any] = field(default_factory=list)  # of launches, by the stopwatch
     lines_that_used_junk: set[str] = field(default_factory=set)
     # What a kernel has written, or torch has computed from that.
     owed_to_kernels: WeakSet[Allocation] = field(default_factory=WeakSet)

@@ -18,22 +18,29 @@ from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.emulator import Allocation, Device, Dim3, Launch, Run
 from mxfp4_bundle.emulator.memory import Footprint, Use
 from mxfp4_bundle.fake_rocm.activity import Activity
+from mxfp4_bundle.fake_rocm.stopwatch import Stopwatch
 from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT
 from mxfp4_bundle.fake_rocm.streams.queues import Queues
 from mxfp4_bundle.fake_rocm.streams.trail import Work
 
 Runner = Callable[[Device, Launch], Run]
-# Is told of each piece of work: its stream, and when it began and ended on the host's clock.
+# Is told of each piece of work: its stream, its start on the host's clock, and its length.
 Listener = Callable[[Work, int, float, float], None]
 
 _STOPPED = "a launch stopped at a finding that was accepted, so it has no result to judge"
+_TIMED = "the program timed work on the GPU, and got the emulator's times"
+_ESTIMATED = (
+    "the program timed work on the GPU, and got estimates. Streams do not overlap in them, and a "
+    "copy or one of torch's operations is charged only a launch and its traffic"
+)
 
 
 class EmulatedGpu:
     def __init__(self, device: Device, runner: Runner = Device.run) -> None:
         self.device = device
         self.activity = Activity()
-        self.queues = Queues(self.add)
+        self.stopwatch = Stopwatch()
+        self.queues = Queues(self.add, lambda: self.stopwatch.seconds())
         self.accepted: tuple[Acceptance, ...] = ()
         self.is_output_hidden = False
         self.is_quick = False  # an autotuned kernel runs with only one of its configurations
@@ -50,12 +57,14 @@ class EmulatedGpu:
 
         def step(on: int) -> None:
             self.collect()
-            start = time.perf_counter()
+            start, before = time.perf_counter(), self.stopwatch.seconds()
             footprints = do()
+            if not work.is_kernel:
+                self.stopwatch.charge(footprints)
             self.queues.did(on, work, footprints)
             self.activity.follow_results(work.is_kernel, footprints)
             for listener in self.listeners:
-                listener(work, on, start, time.perf_counter())
+                listener(work, on, start, self.stopwatch.seconds() - before)
 
         self.queues.submit(stream, step, work)
 
@@ -84,7 +93,7 @@ class EmulatedGpu:
         activity = self.activity
         if activity.is_cut_short:
             return []
-        run = self._runner(self.device, launch)
+        run = self.stopwatch.launch(launch, lambda: self._runner(self.device, launch))
         findings = with_acceptances(run.findings, self.accepted)
         branches = [f for f in with_acceptances(run.junk_branches, self.accepted) if not f.accepted]
         if self.runs_a_program:  # it cannot be run again, to see whether they matter
@@ -196,6 +205,10 @@ class EmulatedGpu:
         if text not in self.activity.notes:
             self.activity.notes.append(text)
             self.on_news()
+
+    def note_timing(self, text: str = _TIMED) -> None:
+        """The program has read the stopwatch. `text` is for one that times only the emulator."""
+        self.note(_ESTIMATED if self.stopwatch.is_estimated else text)
 
 
 def with_origin(name: str) -> str:

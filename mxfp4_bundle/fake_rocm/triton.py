@@ -1,6 +1,7 @@
 """Points Triton at the emulator, once a submission imports it."""
 
 import functools
+import inspect
 import linecache
 import math
 import re
@@ -118,6 +119,9 @@ def _adapt(gpu: EmulatedGpu) -> None:
 
     _allow_spare_colons(triton.language.tensor)
     _adapt_autotuner(gpu, triton.runtime.Autotuner)
+    if gpu.stopwatch.is_estimated:
+        for name in ("do_bench", "do_bench_cudagraph"):
+            patching.around(triton.testing, name)(_bench_briefly)
 
 
 def _explain(error: BaseException, kernels_file: str) -> tuple[str, str]:
@@ -157,13 +161,20 @@ def _allow_spare_colons(tensor: Any) -> None:
     patching.replace(tensor, __getitem__=index)
 
 
+def _bench_briefly(bench: Any, *args: Any, **kwargs: Any) -> Any:
+    """To fill 100 estimated ms would take thousands of launches, all with the same estimate."""
+    call = inspect.signature(bench).bind(*args, **kwargs)
+    call.apply_defaults()
+    call.arguments.update({name: 0 for name in ("warmup", "rep") if name in call.arguments})
+    return bench(*call.args, **call.kwargs)
+
+
 def _adapt_autotuner(gpu: EmulatedGpu, autotuner: type) -> None:
     """Each configuration runs once, between Triton's own hooks: a kernel that accumulates without
-    `reset_to_zero` is as wrong here as on a GPU. Nothing can be timed, so the first one wins."""
+    `reset_to_zero` is as wrong here as on a GPU."""
 
     def run_once(call: Callable[[], None], **options: Any) -> list[float]:
-        call()
-        return [0.0] * 3
+        return [gpu.stopwatch.trial(call)] * 3
 
     @patching.around(autotuner, private.TRITON_AUTOTUNE_TRIAL)
     def try_config(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> list[float]:
@@ -179,9 +190,11 @@ def _adapt_autotuner(gpu: EmulatedGpu, autotuner: type) -> None:
         kernel = original(tuner, *args, **kwargs)
         if tuner.tried:
             chosen = ", ".join(f"{k}={v}" for k, v in tuner.best_config.all_kwargs().items())
+            how = "with no timer to choose by, its result is that of the first"
+            if gpu.stopwatch.is_estimated:
+                how = "chose the one with the least estimated time"
             gpu.note(
                 f"{'quick mode: ' * gpu.is_quick}{tuner.base_fn.__name__} ran with {tuner.tried} "
-                f"of its {len(tuner.configs)} configurations, and with no timer to choose by, its "
-                f"result is that of the first: {chosen}"
+                f"of its {len(tuner.configs)} configurations, and {how}: {chosen}"
             )
         return kernel

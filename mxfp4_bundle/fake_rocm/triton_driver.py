@@ -92,7 +92,9 @@ class Driver:
         return triton.testing.do_bench
 
     def get_empty_cache_for_benchmark(self) -> None:
-        self.gpu.note("the file timed its own kernels, and got the emulator's times, not a GPU's")
+        self.gpu.note_timing(
+            "the file timed its own kernels, and got the emulator's times, not a GPU's"
+        )
 
     def clear_cache(self, cache: None) -> None:
         """The emulator has no cache to clear."""

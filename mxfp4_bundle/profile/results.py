@@ -1,8 +1,8 @@
 """What `profile` reports. Counts are emulated and times are estimated; nothing is measured."""
 
 import statistics
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple
 
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.findings import Finding, Verdict, judge
@@ -79,6 +79,12 @@ class LaunchProfile:
     assembly: str = field(default="", repr=False)
     replay: Any = field(default=None, repr=False, compare=False)  # for `calibrate`
 
+    def to_json(self) -> dict[str, Any]:
+        fields = asdict(replace(self, timeline=[], code=[], replay=None))
+        for name in ("timeline", "code", "assembly", "replay"):
+            del fields[name]
+        return fields
+
 
 @dataclass(frozen=True)
 class CaseProfile:
@@ -120,10 +126,8 @@ class CaseProfile:
         return max(self.launches, key=lambda launch: launch.span_us).bound if self.launches else ""
 
     def to_json(self) -> dict[str, Any]:
-        fields = asdict(self)
-        for launch in fields["launches"]:
-            for name in ("timeline", "code", "assembly", "replay"):
-                del launch[name]
+        fields = asdict(replace(self, launches=[]))
+        fields["launches"] = [launch.to_json() for launch in self.launches]
         derived = {
             "instructions": self.instructions,
             "likely_error_us": self.likely_error_us,
@@ -140,6 +144,7 @@ class Profile:
     ran_on: str
     cases: list[CaseProfile]
     timer: timers.Timer = "ranked"
+    disclaimer: ClassVar[str] = "Nothing ran on a GPU, and the results were not checked."
 
     @property
     def basis(self) -> str:

@@ -1,9 +1,13 @@
 """What `run` reports."""
 
-from dataclasses import asdict, dataclass, field
+import shlex
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.findings import Finding, Verdict, judge
+from mxfp4_bundle.fake_rocm.activity import Activity
+from mxfp4_bundle.profile.kernels import ProgramProfile
 
 
 @dataclass
@@ -16,6 +20,16 @@ class ProgramReport:
     instructions: int = 0
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    profile: ProgramProfile | None = None
+
+    def add(self, found: Activity, settings: Settings) -> None:
+        """All that the program's processes did."""
+        self.findings, self.notes = found.findings, found.notes
+        self.launches, self.instructions = found.launch_count, found.instructions
+        if (stop := settings.breakpoint) and not stop.is_shown_in(self.notes):
+            self.notes.append(stop.miss)
+        if settings.profile:
+            self.profile = ProgramProfile.of(shlex.join(self.command), self.ran_on, found.estimates)
 
     @property
     def verdict(self) -> Verdict:
@@ -24,4 +38,5 @@ class ProgramReport:
         return "fail" if verdict == "pass" and self.status else verdict
 
     def to_json(self) -> dict[str, Any]:
-        return {"verdict": self.verdict} | asdict(self)
+        profile = {"profile": self.profile and self.profile.to_json()}
+        return {"verdict": self.verdict} | asdict(replace(self, profile=None)) | profile

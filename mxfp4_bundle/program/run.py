@@ -8,6 +8,7 @@ from mxfp4_bundle.backends.settings import Settings, prepare_emulator
 from mxfp4_bundle.base import scratch
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
+from mxfp4_bundle.profile.estimating import prepare_estimator
 from mxfp4_bundle.program.results import ProgramReport
 from mxfp4_bundle.program.starting import start
 
@@ -19,19 +20,18 @@ def run_program(
     keeps this process's folder, environment, input and output."""
     try:
         report = ProgramReport(command, strict, prepare_emulator(settings))
+        stopwatch = prepare_estimator() if settings.profile else None
     except UnjudgedError as error:
         return ProgramReport(command, strict, findings=[Finding("unsupported", str(error))])
     with scratch.scratch_folder() as folder:
-        journal = Journal(folder, Orders(settings, schedule, os.path.abspath(command[0])))
+        journal = Journal(
+            folder, Orders(settings, schedule, os.path.abspath(command[0]), stopwatch)
+        )
         with start(command, journal) as child:
             before = signal.signal(signal.SIGTERM, lambda number, frame: child.terminate())
             try:
                 report.status = child.wait()
             finally:
                 signal.signal(signal.SIGTERM, before)
-        found = journal.take()
-    report.findings, report.notes = found.findings, found.notes
-    report.launches, report.instructions = found.launch_count, found.instructions
-    if (stop := settings.breakpoint) and not stop.is_shown_in(report.notes):
-        report.notes.append(stop.miss)
+        report.add(journal.take(), settings)
     return report

@@ -5,6 +5,7 @@ from pathlib import Path
 import jinja2
 
 from mxfp4_bundle.profile import Profile
+from mxfp4_bundle.profile.kernels import ProgramProfile
 from mxfp4_bundle.report import charts, comparisons, profiles
 from mxfp4_bundle.report.names import kernel_label
 from mxfp4_bundle.serving.comparison import Comparison
@@ -28,6 +29,7 @@ def render_page(
         ours=ours,
         other=other,
         pairs=pairs,
+        is_program=isinstance(ours, ProgramProfile),
         basis=ours.basis,
         activities=ACTIVITIES,
         comparison=comparison,

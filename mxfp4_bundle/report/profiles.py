@@ -12,12 +12,11 @@ from rich.text import Text
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.profile import CaseProfile, LaunchProfile, Profile
+from mxfp4_bundle.profile.kernels import KernelProfile, ProgramProfile
 from mxfp4_bundle.profile.results import InstructionCost, LineCost
 from mxfp4_bundle.report.console import table
-from mxfp4_bundle.report.names import kernel_label
+from mxfp4_bundle.report.names import kernel_label, shortened
 from mxfp4_bundle.report.verdicts import print_finding
-
-DISCLAIMER = "Nothing ran on a GPU, and the results were not checked."
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,17 @@ def summarize(ours: Profile, other: Profile | None = None) -> Summary:
             row.append(format(value, style) if value else "-")
     headings = ["shape", "bound by", *(heading for heading, _ in figures)]
     return Summary(headings, rows if len(rows) > 2 else rows[:1], 2, len(times))
+
+
+def summarize_kernels(profile: ProgramProfile) -> Summary:
+    rows = []
+    for kernel in profile.kernels:
+        times = sorted(each.each_us for each in kernel.repeats)
+        each = " to ".join(dict.fromkeys(f"{us:.2f}" for us in times[:1] + times[-1:]))
+        total = f"{'over ' * bool(kernel.unestimated)}{kernel.total_us:,.2f}" if times else "-"
+        bound = kernel.main.launch.bound if kernel.main else "no estimate"
+        rows.append([shortened(kernel.name), bound, f"{kernel.launches:,}", each or "-", total])
+    return Summary(["kernel", "bound by", "launches", "estimated µs each", "in all"], rows, 2, 3)
 
 
 def _ratios(tops: Sequence[float | None], bottoms: Sequence[float | None]) -> list[float | None]:
@@ -137,7 +147,24 @@ def print_profile(out: Console, ours: Profile, other: Profile | None = None) -> 
         print_findings(out, profile)
     _print_summary(out, summarize(ours, other))
     out.print(f"{ours.file}; the other is {other.file}" if other else ours.file, soft_wrap=True)
-    out.print(f"Times are {ours.basis}. {DISCLAIMER}")
+    out.print(f"Times are {ours.basis}. {ours.disclaimer}")
+
+
+def print_kernels(out: Console, profile: ProgramProfile) -> None:
+    for case, kernel in zip(profile.cases, profile.kernels, strict=False):
+        heading = f"{shortened(kernel.name)}: estimated {case.estimated_us:.2f} µs"
+        out.print(f"\n{heading}{which_launches(kernel)}", style="bold")
+        _print_launch(out, case, case.launches[0])
+    if profile.kernels:
+        out.print()
+        _print_summary(out, summarize_kernels(profile))
+        out.print(f"Times are {profile.basis}. {profile.disclaimer}")
+
+
+def which_launches(kernel: KernelProfile) -> str:
+    """Those that its figures are of, if they are not of all."""
+    count = kernel.main.launches if kernel.main else 0
+    return f", for {count:,} of its {kernel.launches:,} launches" * (count < kernel.launches)
 
 
 def _print_summary(out: Console, summary: Summary) -> None:
@@ -154,7 +181,8 @@ def _print_summary(out: Console, summary: Summary) -> None:
 
     every, first_count = range(len(summary.headings)), summary.labels + summary.times
     width = out.measure(part(every), options=out.options.update_width(out.width + 1)).maximum
-    parts = [every] if width <= out.width else [every[:first_count], [0, *every[first_count:]]]
+    is_whole = width <= out.width or first_count == len(every)
+    parts = [every] if is_whole else [every[:first_count], [0, *every[first_count:]]]
     for columns in parts:
         out.print(part(columns), "")
 
@@ -167,18 +195,20 @@ def _print_case(out: Console, file: str, case: CaseProfile) -> None:
     out.print(Padding.indent(limit_in_words(case), 2))
     for launch in case.launches:
         out.print(Padding.indent(Text(kernel_label(file, case.shape, launch.kernel), "cyan"), 2))
-        facts = Table.grid(
-            Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2)
-        )
-        for name, value in launch_facts(case, launch).items():
-            facts.add_row(name, value)
-        lines = (
-            f"{line.share:3.0%} {line.where}: {line.reason} ({line.instructions:,} instructions)"
-            + f"\n    {line.text.strip()[:72]}" * bool(line.text.strip())
-            for line in launch.costliest_lines
-        )
-        facts.add_row("costliest lines", "\n".join(lines) or "-")
-        out.print(Padding.indent(facts, 4))
+        _print_launch(out, case, launch)
     for note in case.notes:
         out.print(Padding.indent(f"note: {note}", 2))
     out.print()
+
+
+def _print_launch(out: Console, case: CaseProfile, launch: LaunchProfile) -> None:
+    facts = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, value in launch_facts(case, launch).items():
+        facts.add_row(name, value)
+    lines = (
+        f"{line.share:3.0%} {line.where}: {line.reason} ({line.instructions:,} instructions)"
+        + f"\n    {line.text.strip()[:72]}" * bool(line.text.strip())
+        for line in launch.costliest_lines
+    )
+    facts.add_row("costliest lines", "\n".join(lines) or "-")
+    out.print(Padding.indent(facts, 4))

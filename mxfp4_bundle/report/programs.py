@@ -7,10 +7,13 @@ from rich.console import Console
 from rich.text import Text
 
 from mxfp4_bundle.program.results import ProgramReport
+from mxfp4_bundle.report.profiles import print_kernels
 from mxfp4_bundle.report.verdicts import STYLES, caveats, print_finding
 
 
 def print_program_report(out: Console, report: ProgramReport) -> None:
+    if report.profile:
+        print_kernels(out, report.profile)
     for finding in report.findings:
         print_finding(out, finding, [])
     for note in report.notes:

@@ -51,7 +51,7 @@ class Graph:
 @dataclass(eq=False)
 class Event:
     mark: Clock = field(default_factory=dict)
-    seconds: float = 0  # on the host's clock, which says nothing about a GPU
+    seconds: float = 0  # on the GPU's stopwatch
     stream: int = DEFAULT
     # If it was last recorded in a capture: the graph, and the event that each replay records.
     captured: tuple[Graph, "Event"] | None = None

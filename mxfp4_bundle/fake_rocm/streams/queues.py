@@ -15,13 +15,15 @@ from mxfp4_bundle.fake_rocm.streams.trail import Work
 
 
 class Queues:
-    def __init__(self, report: Callable[[Finding], None]) -> None:
+    def __init__(
+        self, report: Callable[[Finding], None], seconds: Callable[[], float] = time.perf_counter
+    ) -> None:
         self.lock = threading.RLock()  # the GPU does one thing at a time
         self.clocks = Clocks()
         self.races = Races(self.clocks)
         self.captures = Captures()
         self._pinned = PinnedWatch(self.judge_host)
-        self._report = report
+        self._report, self._seconds = report, seconds
         self._last_work: dict[int, Work] = {}
         self._branches: dict[tuple[int, int], int] = {}
 
@@ -80,7 +82,7 @@ class Queues:
         recorded = Event() if graph else event
 
         def step(on: int) -> None:
-            recorded.mark, recorded.seconds = self.clocks.mark(on), time.perf_counter()
+            recorded.mark, recorded.seconds = self.clocks.mark(on), self._seconds()
 
         self.submit(stream, step)
         event.stream, event.captured = stream, (graph, recorded) if graph else None

@@ -149,5 +149,5 @@ class TorchBackend:
         self._queues.synchronize_event(self._events[handle])
 
     def event_nanoseconds(self, handle: int) -> int:
-        self._gpu.note("the program timed work on the GPU, and got the emulator's times")
+        self._gpu.note_timing()
         return round(1e9 * self._events[handle].seconds)

@@ -23,19 +23,19 @@ def install(gpu: EmulatedGpu) -> None:
     )
 
     def keep_caches_apart(dynamo: ModuleType) -> None:
-        """What was tuned with no timer must never be taken for a GPU's choice."""
-        folder = lent("inductor", [torch.__version__, gpu.is_quick])
+        """What was tuned here must never be taken for a GPU's choice."""
+        folder = lent("inductor", [torch.__version__, gpu.is_quick, gpu.stopwatch.is_estimated])
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
 
     def keep_driver(helpers: ModuleType) -> None:
         patching.replace(helpers, set_driver_to_gpu=lambda: None)
 
     def try_once(benchmarking: ModuleType) -> None:
-        """Each candidate runs once, under the checks. All then tie, so the first wins."""
+        """Each candidate runs once, under the checks."""
 
         def benchmark(call: Any, *args: Any, return_mode: str = "", **options: Any) -> Any:
-            call()
-            return [1.0] if return_mode == "all" else 1.0
+            ms = gpu.stopwatch.trial(call)
+            return [ms] if return_mode == "all" else ms
 
         patching.replace(benchmarking.benchmarker, benchmark_gpu=benchmark)
 

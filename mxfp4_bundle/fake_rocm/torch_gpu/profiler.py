@@ -24,9 +24,9 @@ class _Span(NamedTuple):
 
 
 class _Recording(list[_Span]):
-    def __call__(self, work: Work, stream: int, start: float, end: float) -> None:
+    def __call__(self, work: Work, stream: int, start: float, length: float) -> None:
         since_epoch = time.time() - time.perf_counter() + start
-        self.append(_Span(work.name, stream, 1e6 * since_epoch, 1e6 * (end - start)))
+        self.append(_Span(work.name, stream, 1e6 * since_epoch, 1e6 * length))
 
 
 def install(gpu: EmulatedGpu) -> None:
@@ -48,7 +48,9 @@ def install(gpu: EmulatedGpu) -> None:
         original(self)
         if self in recordings:
             gpu.listeners.append(recordings[self])
-            gpu.note("torch.profiler's times are the emulator's, and say nothing about a GPU")
+            gpu.note_timing(
+                "torch.profiler's times are the emulator's, and say nothing about a GPU"
+            )
 
     @patching.around(profile, "__exit__")
     def stop(original: Any, self: Any, *error: Any) -> Any:
