@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Verdict = Literal["pass", "fail", "unjudged"]
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "unjudged": 3}
@@ -11,6 +11,20 @@ EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "unjudged": 3}
 ACCEPTABLE = ("lds-race", "global-race", "missing-wait", "hazard", "out-of-bounds", "uninitialized")
 
 _ACCEPTING_COMMENT = re.compile(r"(?://|#|/\*).*\bmxfp4-bundle: *accept +([\w, -]+)")
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def split_place(where: str) -> Place | None:
+    """None unless it is FILE:LINE. Code with no line table has its kernel's name there."""
+    found = re.fullmatch(r"(.+):([1-9][0-9]{0,8})", where)
+    return Place(found[1], int(found[2])) if found else None
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,10 @@ class Finding:
     schedule: int | None = None  # its seed, if the finding came of a varied one
 
     @property
+    def other_place(self) -> str:
+        return (self.related or "").partition(": ")[0]
+
+    @property
     def is_error(self) -> bool:
         return self.severity == "error" and not self.accepted
 
@@ -51,10 +69,13 @@ class Acceptance:
 
     kind: str
     where: str
+    origin: Place | None = None  # in a file of them
+
+    def __str__(self) -> str:
+        return f"{self.kind}@{self.where}"
 
     def covers(self, finding: Finding) -> bool:
-        other = (finding.related or "").partition(": ")[0]
-        places = (finding.where, *finding.called_from, other)
+        places = (finding.where, *finding.called_from, finding.other_place)
         return finding.kind == self.kind and any(is_same_place(p, self.where) for p in places)
 
 
