@@ -95,10 +95,13 @@ class EmulatedGpu:
             return []
         run = self.stopwatch.launch(launch, lambda: self._runner(self.device, launch))
         findings = with_acceptances(run.findings, self.accepted)
-        branches = [f for f in with_acceptances(run.junk_branches, self.accepted) if not f.accepted]
-        if self.runs_a_program:  # it cannot be run again, to see whether they matter
-            findings += [replace(branch, severity="warning") for branch in branches]
-        else:
+        branches = with_acceptances(run.junk_branches, self.accepted)
+        # A program cannot be run again to see whether they matter, and an accepted one need not be.
+        findings += [
+            replace(f, severity="warning") for f in branches if self.runs_a_program or f.accepted
+        ]
+        if not self.runs_a_program:
+            branches = [branch for branch in branches if not branch.accepted]
             activity.launches.append((launch, replace(run, junk_branches=branches, footprints=[])))
         if not run.finished and not any(finding.is_error for finding in findings):
             findings.append(Finding("unsupported", _STOPPED))
