@@ -83,15 +83,24 @@ def _print_findings(out: Console, report: Report) -> None:
 
 
 def print_finding(out: Console, finding: Finding, shapes: list[str]) -> None:
-    label = (
-        "unjudged"
-        if (finding.kind, finding.severity) == ("unsupported", "error")
-        else finding.severity
-    )
-    label = "accepted" if finding.accepted else label
+    label = label_of(finding)
     place = f"{finding.where}: " if finding.where else ""
     heading = (f"{label} [{finding.kind}]", STYLES[label])
     out.print(Text.assemble("\n", (place, "bold"), heading, f" {finding.message}"), soft_wrap=True)
+    details = details_of(finding)
+    if shapes:
+        details.append(("shapes", ", ".join(shapes)))
+    for name, value in details:
+        out.print(f"  {name + ':':<13}{value}", soft_wrap=True)
+
+
+def label_of(finding: Finding) -> str:
+    if (finding.kind, finding.severity) == ("unsupported", "error"):
+        return "unjudged"
+    return "accepted" if finding.accepted else finding.severity
+
+
+def details_of(finding: Finding) -> list[tuple[str, str]]:
     details = [("called from", caller) for caller in finding.called_from]
     if finding.instruction:
         times = f", {finding.count:,} times" if finding.count > 1 else ""
@@ -108,7 +117,4 @@ def print_finding(out: Console, finding: Finding, shapes: list[str]) -> None:
         details.append(("weight", "so unlikely a case does not fail --strict"))
     if finding.schedule:
         details.append(("schedule", f"seed {finding.schedule}"))
-    if shapes:
-        details.append(("shapes", ", ".join(shapes)))
-    for name, value in details:
-        out.print(f"  {name + ':':<13}{value}", soft_wrap=True)
+    return details
