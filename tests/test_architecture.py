@@ -22,6 +22,7 @@ LAYERS = [
     {"backends"},
     {"doctor", "profile", "program", "verify"},
     {"bench", "calibrate", "serving", "tune"},
+    {"options"},
     {"report"},
     {"cli", "pytest_plugin", "__init__", "__main__"},
 ]

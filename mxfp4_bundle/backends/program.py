@@ -61,8 +61,15 @@ class Journal:
         """What has been added since this was last called."""
         with (self.folder / _JOURNAL).open("rb") as file:
             file.seek(self._read)
-            entries, activity = io.BytesIO(content := file.read()), Activity()
-        self._read += len(content)
+            self._read += len(content := file.read())
+        return self._activity(content)
+
+    def everything(self) -> Activity:
+        """From the start, and with the journals in folders below this one."""
+        return self._activity(b"".join(map(Path.read_bytes, sorted(self.folder.rglob(_JOURNAL)))))
+
+    def _activity(self, content: bytes) -> Activity:
+        entries, activity = io.BytesIO(content), Activity()
         while entries.tell() < len(content):
             findings, notes, estimates, launches, instructions = pickle.load(entries)
             activity.findings += findings

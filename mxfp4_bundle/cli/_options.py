@@ -10,9 +10,9 @@ import click
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.cli._project import DEFAULT_OUTPUTS, projects_setting
+from mxfp4_bundle.options import FILE
 
 OWES_JSON = "owes_json"  # in click's context, until the one object has been printed
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class _ShapeType(click.ParamType):

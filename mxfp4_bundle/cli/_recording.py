@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from mxfp4_bundle.bundle import kernels_in
-from mxfp4_bundle.cli._options import FILE
 from mxfp4_bundle.cli._project import warn
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.ops.registry import GEMM, OPS
+from mxfp4_bundle.options import FILE
 from mxfp4_bundle.problems.header import header_of
 
 results_option = click.option(

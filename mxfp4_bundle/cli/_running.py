@@ -2,19 +2,15 @@
 
 import dataclasses
 import functools
-import os
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.files import readable_file
-from mxfp4_bundle.base.findings import ACCEPTABLE, Acceptance
 from mxfp4_bundle.bundle.span import Span
-from mxfp4_bundle.cli._options import FILE, SHAPE, Positive
+from mxfp4_bundle.cli._options import SHAPE, Positive
 from mxfp4_bundle.cli._project import (
     checked_shapes,
     declared_spans,
@@ -22,25 +18,12 @@ from mxfp4_bundle.cli._project import (
     scored_shapes,
 )
 from mxfp4_bundle.ops.problem import OpProblem
+from mxfp4_bundle.options import FILE, Command, with_options
+from mxfp4_bundle.options.emulation import emulation_options
 from mxfp4_bundle.problems.folder import Folder
 from mxfp4_bundle.problems.problem import Case, Problem
 
-Command = Callable[..., None]
-Decorator = Callable[[Command], Command]
-
 _POSITIVE = Positive(1e9)
-
-
-def _acceptances(ctx: click.Context, param: Any, texts: Sequence[str]) -> tuple[Acceptance, ...]:
-    accepted = []
-    for text in texts:
-        kind, _, where = text.strip().partition("@")
-        if kind not in ACCEPTABLE:
-            raise click.BadParameter(unknown("kind to accept", kind, ACCEPTABLE))
-        if not where:
-            raise click.BadParameter(f"name the line too, as in {kind}@submission.py:41")
-        accepted.append(Acceptance(kind, where.removeprefix("./")))
-    return tuple(accepted)
 
 
 shapes_option = click.option(
@@ -49,43 +32,6 @@ shapes_option = click.option(
     type=SHAPE,
     multiple=True,
     help="A shape, or a range of M such as 1-64x4096x512. Repeat it for several.",
-)
-accept_option = click.option(
-    "--accept",
-    "accepted",
-    metavar="KIND@FILE:LINE",
-    multiple=True,
-    callback=_acceptances,
-    help="Show this finding, but do not count it. Repeat it for several.",
-)
-_QUICK = click.option(
-    "--quick",
-    is_flag=True,
-    help="Run only one configuration of each autotuned kernel. A GPU runs them all.",
-)
-_CHECKS = click.option(
-    "--checks",
-    type=click.Choice(["all", "none"]),
-    default="all",
-    show_default=True,
-    callback=lambda ctx, param, value: value == "all",
-    help="none is faster, and judges only results and bounds.",
-)
-_EMULATION = (
-    click.option(
-        "--aiter",
-        type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-        help="A checkout of ROCm/aiter, whose Python and code objects are then used.",
-    ),
-    click.option(
-        "--compiler",
-        help="The clang to compile HIP with.  [default: ROCm's, else zig's with the runner's LLVM]",
-    ),
-    click.option(
-        "--max-instructions",
-        type=click.IntRange(1, 2**62),
-        help="A kernel hangs after this many with no wave ending.  [default: 20000000]",
-    ),
 )
 _CHILD = (
     click.option(
@@ -120,32 +66,6 @@ _PROBLEM = (
     ),
     click.option("--reference", type=FILE, help="Use this in place of --task's reference.py."),
 )
-
-
-def with_options(command: Command, options: Sequence[Decorator]) -> Command:
-    return functools.reduce(lambda inner, option: option(inner), reversed(options), command)
-
-
-def checks_options(command: Command) -> Command:
-    return with_options(command, (_CHECKS, _QUICK))
-
-
-def emulation_options(command: Command) -> Command:
-    """Passes all of the command's options that are fields of `Settings` on as one `settings`."""
-
-    @functools.wraps(command)
-    def with_settings(compiler: str | None, **options: Any) -> None:
-        from mxfp4_bundle.backends.settings import Settings
-
-        if compiler:  # by the environment, to reach the stand-in hipcc too
-            found = shutil.which(compiler) or (compiler if os.path.exists(compiler) else None)
-            os.environ["MXFP4_BUNDLE_COMPILER"] = os.path.abspath(found) if found else compiler
-        given = {
-            field.name: options.pop(field.name, None) for field in dataclasses.fields(Settings)
-        }
-        command(settings=Settings(**{k: v for k, v in given.items() if v is not None}), **options)
-
-    return with_options(with_settings, _EMULATION)
 
 
 def settings_options(command: Command) -> Command:

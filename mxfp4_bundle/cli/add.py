@@ -9,7 +9,7 @@ from mxfp4_bundle.bundle.config.missed import read_missed
 from mxfp4_bundle.bundle.config.shapes import MAX_SHAPES
 from mxfp4_bundle.bundle.span import Span, outside
 from mxfp4_bundle.bundle.variants import Choice
-from mxfp4_bundle.cli._options import FILE
+from mxfp4_bundle.options import FILE
 
 
 @click.command()

@@ -6,8 +6,9 @@ from mxfp4_bundle.base.errors import BundleError, InputError
 from mxfp4_bundle.base.files import read_bytes, write_atomically
 from mxfp4_bundle.bundle import TARGETS, render
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.cli._options import FILE, shapes_file_option
+from mxfp4_bundle.cli._options import shapes_file_option
 from mxfp4_bundle.cli._project import DEFAULT_OUTPUTS
+from mxfp4_bundle.options import FILE
 
 
 @click.command()

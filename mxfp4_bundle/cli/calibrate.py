@@ -7,8 +7,9 @@ import click
 
 from mxfp4_bundle.base.errors import InputError, UnjudgedError
 from mxfp4_bundle.base.files import require_writable, write_atomically
-from mxfp4_bundle.cli._options import FILE, json_option, print_json
+from mxfp4_bundle.cli._options import json_option, print_json
 from mxfp4_bundle.cli._running import settings_options
+from mxfp4_bundle.options import FILE
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings

@@ -5,10 +5,11 @@ import click
 
 from mxfp4_bundle.base.files import readable_file, write_atomically
 from mxfp4_bundle.base.findings import EXIT_STATUS, worst
-from mxfp4_bundle.cli._options import FILE, json_option, print_json, submission_argument
+from mxfp4_bundle.cli._options import json_option, print_json, submission_argument
 from mxfp4_bundle.cli._project import declared_spans, warn_if_stale
 from mxfp4_bundle.cli._running import Selection, problem_options, settings_options
 from mxfp4_bundle.ops.problem import OpProblem
+from mxfp4_bundle.options import FILE
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings

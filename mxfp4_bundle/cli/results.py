@@ -6,13 +6,14 @@ from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, InputError
 from mxfp4_bundle.bundle import kernel_id, kernels_in
 from mxfp4_bundle.bundle.config import Config, load_config
 from mxfp4_bundle.bundle.variants import Choice
-from mxfp4_bundle.cli._options import FILE, json_option, print_json, shapes_file_option
+from mxfp4_bundle.cli._options import json_option, print_json, shapes_file_option
 from mxfp4_bundle.cli._project import warn
 from mxfp4_bundle.cli._recording import board_of, record, results_option
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.leaderboard.records import Measurement
 from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.ops.registry import GEMM
+from mxfp4_bundle.options import FILE
 from mxfp4_bundle.problems.header import header_of
 from mxfp4_bundle.report.console import console
 from mxfp4_bundle.report.measurements import Estimate, print_measurements

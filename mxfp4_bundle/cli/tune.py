@@ -11,7 +11,8 @@ from mxfp4_bundle.bundle import render
 from mxfp4_bundle.bundle.config import Config, check_writable, load_config, write_choices
 from mxfp4_bundle.bundle.span import Span
 from mxfp4_bundle.cli._options import Positive, json_option, print_json, shapes_file_option
-from mxfp4_bundle.cli._running import accept_option, settings_options, shapes_option
+from mxfp4_bundle.cli._running import settings_options, shapes_option
+from mxfp4_bundle.options.accepting import accept_options
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
 @click.option(
     "--reasons", is_flag=True, help="List every reason for which candidates were dropped."
 )
-@accept_option
+@accept_options
 @settings_options
 @json_option
 def tune(

@@ -4,19 +4,22 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mxfp4_bundle.base.accepted import unmatched
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.findings import EXIT_STATUS
-from mxfp4_bundle.cli._debugging import breakpoint_options
-from mxfp4_bundle.cli._options import FILE, json_option, print_json, submission_argument
+from mxfp4_bundle.cli._options import json_option, print_json, submission_argument
 from mxfp4_bundle.cli._project import warn_if_stale
 from mxfp4_bundle.cli._running import (
     Selection,
-    accept_option,
-    checks_options,
     problem_options,
     settings_options,
 )
 from mxfp4_bundle.ops.problem import OpProblem
+from mxfp4_bundle.options import FILE
+from mxfp4_bundle.options.accepting import accept_options
+from mxfp4_bundle.options.debugging import breakpoint_options
+from mxfp4_bundle.options.emulation import checks_options
+from mxfp4_bundle.options.program import Outputs, output_options
 
 if TYPE_CHECKING:
     from mxfp4_bundle.backends.settings import Settings
@@ -46,7 +49,8 @@ if TYPE_CHECKING:
 @click.option(
     "--inputs", type=FILE, help="Your own `a` and `b`, in an .npz, .pt or .safetensors file."
 )
-@accept_option
+@output_options
+@accept_options
 @checks_options
 @breakpoint_options
 @settings_options
@@ -59,6 +63,7 @@ def verify(
     strict: bool,
     keep: Path | None,
     inputs: Path | None,
+    outputs: Outputs,
     settings: "Settings",
     as_json: bool,
 ) -> None:
@@ -68,10 +73,11 @@ def verify(
     `fallback: error`. With --task they are that problem's tests.
     """
     from mxfp4_bundle.report.console import console, showing_progress
+    from mxfp4_bundle.report.outputs import annotations, check_outputs, write_outputs
     from mxfp4_bundle.report.verdicts import print_report
     from mxfp4_bundle.verify import verify_cases
 
-    readable_file(file)
+    check_outputs(outputs, settings, [readable_file(file)])
     problem = selection.problem
     if not inputs:
         cases = selection.tests(file)
@@ -82,9 +88,15 @@ def verify(
         raise click.UsageError("--inputs gives the one case, so it goes with no --shape or --task")
     with showing_progress("verifying (the first run also compiles the emulator)"):
         report = verify_cases(file, problem, cases, settings, seed, device, strict, keep)
+    notes = unmatched(settings.accepted, report.findings)
+    notes += write_outputs(outputs, report, settings, strict)
     if as_json:
         print_json(report.to_json())
     else:
         print_report(console(), report)
+    if outputs.annotate:
+        click.echo(annotations(report.findings, strict), nl=False, err=as_json)
+    for note in notes:
+        click.echo(f"note: {note}", err=True)
     warn_if_stale(file)  # last, where it is seen
     raise SystemExit(EXIT_STATUS[report.verdict])

@@ -1,10 +1,12 @@
 """What `run` reports."""
 
+import os
 import shlex
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mxfp4_bundle.backends.settings import Settings
+from mxfp4_bundle.base.accepted import unmatched
 from mxfp4_bundle.base.findings import Finding, Verdict, judge
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.profile.kernels import ProgramProfile
@@ -28,8 +30,14 @@ class ProgramReport:
         self.launches, self.instructions = found.launch_count, found.instructions
         if (stop := settings.breakpoint) and not stop.is_shown_in(self.notes):
             self.notes.append(stop.miss)
+        self.notes += unmatched(settings.accepted, self.findings)
         if settings.profile:
             self.profile = ProgramProfile.of(shlex.join(self.command), self.ran_on, found.estimates)
+
+    @property
+    def file(self) -> str:
+        """The first that the command names, or else its first word."""
+        return next(filter(os.path.isfile, self.command), self.command[0])
 
     @property
     def verdict(self) -> Verdict:

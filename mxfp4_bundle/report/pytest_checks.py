@@ -4,9 +4,11 @@ import contextlib
 import io
 import os
 import sys
+import tempfile
 import warnings
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -15,8 +17,14 @@ from rich.console import Console
 from mxfp4_bundle.backends.program import Journal, Orders, Program
 from mxfp4_bundle.backends.settings import Settings, prepare_emulator
 from mxfp4_bundle.base import scratch
+from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.findings import EXIT_STATUS, Finding, judge
 from mxfp4_bundle.fake_rocm.activity import Activity
+from mxfp4_bundle.options.program import Outputs
+from mxfp4_bundle.profile.estimating import prepare_estimator
+from mxfp4_bundle.program.results import ProgramReport
+from mxfp4_bundle.report.outputs import annotations, check_outputs, write_outputs
+from mxfp4_bundle.report.profiles import print_kernels
 from mxfp4_bundle.report.verdicts import print_finding
 
 Hook = Generator[None, Any, Any]
@@ -28,12 +36,29 @@ class Gfx950Warning(UserWarning):
 
 class Checks:
     def __init__(
-        self, config: pytest.Config, settings: Settings, strict: bool, allows_unjudged: bool
+        self,
+        config: pytest.Config,
+        settings: Settings,
+        outputs: Outputs,
+        strict: bool,
+        schedule: int,
+        allow_unjudged: bool,
     ) -> None:
-        self._config, self._strict, self._allows_unjudged = config, strict, allows_unjudged
-        self._ran_on = prepare_emulator(settings)
+        self._config, self._strict, self._allows_unjudged = config, strict, allow_unjudged
+        self._settings, self._outputs = settings, outputs
+        check_outputs(outputs, settings, [])
+        command = ["pytest", *map(str, config.invocation_params.args)]
+        self._report = ProgramReport(command, strict, prepare_emulator(settings))
+        orders = Orders(
+            settings, schedule, stopwatch=prepare_estimator() if settings.profile else None
+        )
         config.add_cleanup((held := contextlib.ExitStack()).close)
-        self._journal = Journal(held.enter_context(scratch.scratch_folder()), Orders(settings))
+        # A worker of xdist keeps its journal within that of the process that writes the report.
+        outer = "PYTEST_XDIST_WORKER" in os.environ and os.environ.get(scratch.PROGRAM_VARIABLE)
+        folder = (
+            tempfile.mkdtemp(dir=outer) if outer else held.enter_context(scratch.scratch_folder())
+        )
+        self._journal = Journal(Path(folder), orders)
         os.environ.update(self._journal.environment())
         self._program = Program.join()
         self._program.gpu.on_exit = self._exit
@@ -43,7 +68,7 @@ class Checks:
         self._has_failed = False
 
     def pytest_report_header(self) -> str:
-        return f"gfx950: emulated; {self._ran_on}"
+        return f"gfx950: emulated; {self._report.ran_on}"
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Hook:
@@ -107,14 +132,37 @@ class Checks:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         is_fine = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
-        is_worker = hasattr(self._config, "workerinput")
-        if self._unjudged and is_fine and not self._allows_unjudged and not is_worker:
+        if hasattr(self._config, "workerinput"):
+            return
+        if not self._write_outputs(session.exitstatus):
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        elif self._unjudged and is_fine and not self._allows_unjudged:
             session.exitstatus = EXIT_STATUS["unjudged"]
 
+    def _write_outputs(self, status: int) -> bool:
+        """Of all the tests, in whichever process they ran. Returns whether it could."""
+        report = self._report
+        report.status = int(status)
+        report.add(self._journal.everything(), self._settings)
+        try:
+            with contextlib.chdir(self._config.invocation_params.dir):
+                report.notes += write_outputs(self._outputs, report, self._settings, self._strict)
+        except BundleError as error:
+            report.notes.append(f"error: {error}")
+            return False
+        return True
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        write = terminalreporter.write_line
+        write, report = terminalreporter.write_line, self._report
+        if report.profile:
+            write(_printed(print_kernels, report.profile))
+        if self._outputs.annotate:
+            write(annotations(report.findings, self._strict))
         for note, [first, *others] in self._notes.items():
             write(f"gfx950 note: {note} ({first}{f' and {len(others)} more' * bool(others)})")
+        for note in report.notes:
+            if note not in self._notes:  # so it is of no one test
+                write(f"gfx950 note: {note}")
         if self._unjudged:
             advice = "" if self._allows_unjudged else "; --gfx950-allow-unjudged lets that pass"
             write(f"gfx950: {self._unjudged:,} not judged, and shown as skipped{advice}")
@@ -151,6 +199,8 @@ class Checks:
             f"\ngfx950: {message}, in {test}", _spelled(self._take(None).findings), file=sys.stderr
         )
         sys.stderr.flush()
+        if not hasattr(self._config, "workerinput"):
+            self._write_outputs(EXIT_STATUS["fail"])
         os._exit(EXIT_STATUS["fail"])
 
 
@@ -160,7 +210,13 @@ def _reason(findings: list[Finding]) -> str:
 
 
 def _spelled(findings: list[Finding]) -> str:
-    out = Console(file=(text := io.StringIO()), markup=False, highlight=False, color_system=None)
-    for finding in findings:
-        print_finding(out, finding, [])
+    return "\n\n".join(_printed(print_finding, finding, []) for finding in findings)
+
+
+def _printed(show: Callable[..., None], *what: object) -> str:
+    text = io.StringIO()
+    out = Console(
+        file=text, markup=False, highlight=False, emoji=False, color_system=None, width=100
+    )
+    show(out, *what)
     return text.getvalue().strip()

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mxfp4_bundle.base.findings import Finding, Verdict, worst
+from mxfp4_bundle.base.findings import Finding, Verdict, fold, worst
 from mxfp4_bundle.problems.problem import Case
 
 
@@ -44,6 +44,11 @@ class Report:
     file: str
     ran_on: str  # in words
     cases: list[CaseResult]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Of all the cases."""
+        return fold(finding for case in self.cases for finding in case.findings)
 
     @property
     def verdict(self) -> Verdict:

@@ -1,5 +1,6 @@
 """One run of the plugin serves most tests, because a process takes seconds to start."""
 
+import json
 import os
 import re
 import subprocess
@@ -8,6 +9,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+
+from mxfp4_bundle.cli.run import run as run_command
 
 SUITE = Path(__file__).with_name("suite")
 NAMES = re.findall(r"def test_(\w+)", (SUITE / "sample.py").read_text(), re.M)
@@ -89,9 +92,50 @@ def test_warnings_notes_and_acceptances_are_shown(run):
     assert re.search(r"gfx950: \d+ launches emulated; no GPU was used", run.stdout)
 
 
-def test_strict_under_xdist():
-    done = run_pytest("--gfx950-strict", "-n1", "sample.py", "-kmisses_the_capture or passed_hip")
-    assert "1 failed, 2 passed" in done.stdout and "gfx950: 5 launches" in done.stdout
+def test_the_flags_under_xdist(tmp_path):
+    files = {name: tmp_path / name for name in ("accepted", "write-accepted", "report", "sarif")}
+    race = f"lds-race@{line_of('race')}"
+    files["accepted"].write_text(f"{race}\nhazard@kernels.py:1\n")
+    done = run_pytest(
+        *(f"--gfx950-{name}={file}" for name, file in files.items()),
+        *(f"--gfx950-{flag}" for flag in ("strict", "annotate", "schedule=4")),
+        *(f"--gfx950-accept=uninitialized@{line_of('race')}", f"--gfx950-html={tmp_path}/page"),
+        *(f"--gfx950-break={line_of('store')}", "--gfx950-wave=1", "--gfx950-lanes=3"),
+        *(
+            "-n1",
+            "sample.py",
+            "-kmisses_the_capture or passed_hip or (failed_race and not fixture)",
+        ),
+    )
+    assert "1 failed, 3 passed" in done.stdout and "gfx950: 6 launches" in done.stdout
+    for words in (
+        "\n::error file=",
+        f"\n::notice file={line_of('race').replace(':', ',line=')},",
+        "accepted:2: hazard@kernels.py:1 matched no finding",
+        "wrote LDS    lane 3   at 268",
+        "estimated µs each",
+    ):
+        assert done.stdout.count(words) == 1, words
+    report = json.loads(files["report"].read_text())
+    assert sum(kernel["launches"] for kernel in report["profile"]["kernels"]) == 6
+    assert {(f["kind"], f["schedule"]) for f in report["findings"]} >= {("lds-race", 4)}
+    assert len(json.loads(files["sarif"].read_text())["runs"][0]["results"]) == len(
+        report["findings"]
+    )
+    assert "\nlds-race@kernels.py:" in files["write-accepted"].read_text()
+    assert "reverse" in (tmp_path / "page").read_text()
+
+
+def test_it_has_every_flag_of_run(pytestconfig):
+    flags = [name for each in run_command.params for name in each.opts if name[:2] == "--"]
+    assert len(flags) > 15
+    for flag in flags:
+        pytestconfig.getoption(f"--gfx950{flag[1:]}")  # raises if there is none
+
+
+def test_a_bad_value_is_named_as_it_was_spelled():
+    done = run_pytest("--gfx950-accept=hang@a.py:1", "sample.py")
+    assert done.returncode == 4 and "'--gfx950-accept': unknown kind" in done.stderr
 
 
 UNJUDGED = "import aiter\ndef test_a(): aiter.no_such_kernel()"
@@ -114,7 +158,7 @@ def test_what_was_not_checked_is_no_pass(tmp_path, text, flag, status, words):
 def test_without_the_flag_nothing_is_imported(tmp_path):
     (tmp_path / "test_a.py").write_text(
         "import sys\ndef test_a():\n"
-        "    assert [m for m in sys.modules if m.startswith(('torch', 'mxfp4_bundle.'))]"
-        " == ['mxfp4_bundle.pytest_plugin']"
+        "    assert [m for m in sys.modules if m.startswith(('torch', 'mxfp4_bundle.'))"
+        " and not m.startswith('mxfp4_bundle.options')] == ['mxfp4_bundle.pytest_plugin']"
     )
     assert run_pytest("test_a.py", folder=tmp_path).returncode == 0

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from mxfp4_bundle.base import hardware
-from mxfp4_bundle.cli._running import Command, with_options
+from mxfp4_bundle.options import Command, with_options
 
 _OPTIONS = (
     click.option(
@@ -34,9 +33,10 @@ def breakpoint_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_breakpoint(
         where: str | None, workgroup: str, wave: int, lanes: str, **options: Any
-    ) -> None:
+    ) -> Any:
         if where is None:
             return command(**options)
+        from mxfp4_bundle.base import hardware
         from mxfp4_bundle.emulator.breakpoints import Breakpoint
 
         if not re.fullmatch(r".+:[0-9]{1,9}", where):
@@ -50,6 +50,8 @@ def breakpoint_options(command: Command) -> Command:
         if not shown or shown.stop > hardware.LANES:
             raise click.BadParameter("write it as 5 or 0-15, within 0-63", param_hint="--lanes")
         x, y, z = map(int, f"{workgroup},0,0".split(",")[:3])
-        command(breakpoint=Breakpoint(where.removeprefix("./"), (x, y, z), wave, shown), **options)
+        return command(
+            breakpoint=Breakpoint(where.removeprefix("./"), (x, y, z), wave, shown), **options
+        )
 
     return with_options(with_breakpoint, _OPTIONS)
