@@ -54,7 +54,7 @@ def _check(name: str, find: Callable[[], str], enables: str) -> Check:
 
 def _rocms_headers() -> str:
     if not (rocm := find_hip().rocm):
-        raise UnjudgedError(GET_HEADERS)
+        raise UnjudgedError(find_hip().refusal or GET_HEADERS)
     return str(rocm)
 
 

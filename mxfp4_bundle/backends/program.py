@@ -59,7 +59,7 @@ class Journal:
 
     def add(self, findings: list[Finding]) -> None:
         with (self.folder / _JOURNAL).open("ab", buffering=0) as file:
-            file.write(pickle.dumps((findings, [], 0, 0)))
+            file.write(pickle.dumps((findings, [], [], 0, 0)))
 
     def take(self) -> Activity:
         """What has been added since this was last called."""

@@ -65,6 +65,7 @@ class Device:
     def __init__(self, stall_limit: int = DEFAULT_STALL_LIMIT) -> None:
         """A launch hangs once `stall_limit` instructions have run with no wave ending."""
         self._core = native.OneAtATime(native.library())
+        self.lock = self._core.lock  # while it is held, no other thread is inside the emulator
         self._handle = self._core.device_create()
         weakref.finalize(self, self._core.device_destroy, self._handle).atexit = False
         self._stall_limit = stall_limit

@@ -95,11 +95,11 @@ class OneAtATime:
     """The core's functions behind a lock, since any thread's garbage collection may free memory."""
 
     def __init__(self, core: ctypes.CDLL) -> None:
-        self._core, self._lock = core, threading.RLock()
+        self._core, self.lock = core, threading.RLock()
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
-            with self._lock:
+            with self.lock:
                 return function(*arguments)
 
         function = getattr(self._core, name)

@@ -57,7 +57,7 @@ class Estimator(Stopwatch):
 
     def launch(self, launch: Launch, run: Callable[[], Run]) -> Run:
         """The model's own run writes wrong values, so it gets a copy of the memory from before."""
-        with self._gpu.device._core._lock:  # no other thread may be inside the emulator
+        with self._gpu.device.lock:
             before = Snapshot(lambda: self._capture(launch))
         with before:
             done = run()

@@ -13,7 +13,7 @@ from mxfp4_bundle.toolchain.compiler import DEFAULT_ROCM, package_folder, rocm_f
 
 INCLUDE = Path(__file__).with_name("include")
 GET_HEADERS = "`mxfp4-bundle rocm DIR` gets ROCm's real headers, and ROCM_PATH=DIR then uses them"
-_OLDEST_HIP = 7  # the first release for gfx950
+_OLDEST_HIP = (7, 0)  # the first release for gfx950
 
 # AMD's LLVM wheel has hiprtc's built-in header, which is many of HIP's joined. These stand in it
 # whole, and are known by their include guards.
@@ -33,6 +33,7 @@ class HipFiles:
     include: Path
     bitcode: Path  # the folder with ocml.bc and ockl.bc
     rocm: Path | None  # if the headers are a real ROCm's
+    refusal: str = ""  # why the user's HIP is not to be compiled with these
 
     @property
     def identity(self) -> object:
@@ -41,7 +42,7 @@ class HipFiles:
     @property
     def description(self) -> str:
         origin = f"in {self.rocm}" if self.rocm else "from wheels"
-        return "HIP {}.{} ".format(*hip_version(self.include)) + origin
+        return "HIP {}.{} ".format(*_version(self.include)) + origin
 
     @property
     def clang_headers(self) -> Path | None:
@@ -56,30 +57,23 @@ def find_hip() -> HipFiles:
 
 @functools.cache
 def _find_hip(*roots: Path) -> HipFiles:
-    rocm = next(filter(_has_headers, roots), None)
+    versions = {root: _version(root / "include") for root in roots}
+    rocm, refusal = next((root for root in roots if versions[root] > (0, 0)), None), ""
+    if rocm and versions[rocm] < _OLDEST_HIP:
+        # It is passed over if it merely lies there, and refused if the user has named it.
+        refusal = "{} has the headers of HIP {}.{}, ".format(rocm, *versions[rocm])
+        refusal += f"which is too old for {ARCH}. Unset ROCM_PATH; or {GET_HEADERS}"
+        rocm, refusal = None, refusal * (rocm != DEFAULT_ROCM)
     triton = package_folder("triton")
     folders = [rocm / "amdgcn/bitcode"] if rocm else []
     folders += [triton / "backends/amd/lib"] if triton else []
     if not (bitcode := next((each for each in folders if (each / "ockl.bc").is_file()), None)):
         raise UnjudgedError(f"no HIP: {INSTALL_EXTRA} (triton carries it), or install ROCm 7")
     include = rocm / "include" if rocm else _basic_headers(bitcode.with_name("include"))
-    return HipFiles(include, bitcode, rocm)
+    return HipFiles(include, bitcode, rocm, refusal)
 
 
-def _has_headers(root: Path) -> bool:
-    """An old ROCm is passed over if it merely lies there, and refused if the user has named it."""
-    if not (root / "include/hip/hip_runtime.h").is_file():
-        return False
-    major, minor = hip_version(root / "include")
-    if major < _OLDEST_HIP and root != DEFAULT_ROCM:
-        raise UnjudgedError(
-            f"{root} has the headers of HIP {major}.{minor}, which is too old for {ARCH}; "
-            f"unset ROCM_PATH and ROCM_HOME, or name a ROCm {_OLDEST_HIP} or newer. {GET_HEADERS}"
-        )
-    return major >= _OLDEST_HIP
-
-
-def hip_version(include: Path) -> tuple[int, int]:
+def _version(include: Path) -> tuple[int, int]:
     file = include / "hip/hip_version.h"
     text = file.read_bytes() if file.is_file() else b""
     numbers = dict(re.findall(rb"#define HIP_VERSION_(MAJOR|MINOR) +(\d+)", text))

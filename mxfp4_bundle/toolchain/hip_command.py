@@ -71,7 +71,8 @@ def hip_command(side: str, flags: Sequence[str]) -> list[str]:
     """The command for `side` (device or host), without input, output and prelude."""
     compiler = find_compiler()
     chosen = [word for option in options(flags) for word in option]
-    hip = find_hip()
+    if (hip := find_hip()).refusal:
+        raise UnjudgedError(hip.refusal)
     # The wrappers of standard headers must come before those, and the rest after the compiler's.
     wrappers = [f"-isystem{hip.clang_headers}/cuda_wrappers", f"-idirafter{hip.clang_headers}"]
     system_folders = [str(hip.include), str(INCLUDE / "prelude")]

@@ -60,7 +60,7 @@ class Ordering:
         first, last = events = self._objects[start], self._objects[stop]
         if not all(event in self._timed and event.seconds for event in events):
             raise HipError(Status.INVALID_HANDLE)
-        self._gpu.note("the program timed work on the GPU, and got the emulator's times")
+        self._gpu.note_timing()
         ctypes.c_float.from_address(out).value = 1000 * (last.seconds - first.seconds)
 
     def call_on_host(self, stream: int, function: int, argument: int) -> None:
