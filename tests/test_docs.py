@@ -1,13 +1,14 @@
-"""The tutorial's commands give the output that it shows, and every link leads somewhere."""
+"""The tutorial's output and the reference of the commands are true, and every link works."""
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
+PAGES = [*(ROOT / f"{n}.md" for n in ("README", "CHANGELOG", "CONTRIBUTING")), *ROOT.glob("docs/*.md")]
 
 
 def loosely(text):
@@ -30,6 +31,11 @@ def test_the_tutorial(tmp_path):
             for part in re.split(r"(?<!<)\.\.\.", text):
                 assert loosely(part).strip() in output, done.stderr
     assert "error:" not in done.stderr
+
+
+def test_the_reference_of_the_commands_is_up_to_date():
+    page = runpy.run_path(str(ROOT / "docs/commands.py"))["page"]()
+    assert (ROOT / "docs/commands.md").read_text() == page, "run `make docs`"
 
 
 def test_links():
