@@ -27,7 +27,9 @@ def page() -> str:
     for context in commands:
         name, summary = _name(context), context.command.get_short_help_str(limit=200)
         index.append(f"| [`{name}`](#{name.replace(' ', '-')}) | {_cell(summary)} |")
-    return "\n".join([_OPENING, *index, *(line for each in commands for line in _section(each)), ""])
+    return "\n".join(
+        [_OPENING, *index, *(line for each in commands for line in _section(each)), ""]
+    )
 
 
 def _commands(context: click.Context) -> Iterator[click.Context]:
@@ -50,7 +52,9 @@ def _section(context: click.Context) -> Iterator[str]:
     yield f"\n## {_name(context)}\n\n```sh\n{usage}\n```"
     for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
         yield f"\n{_prose(paragraph)}"
-    options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
+    options = [
+        each for each in command.params if isinstance(each, click.Option) and not each.hidden
+    ]
     if options:
         yield "\n| option | what it does | default |\n| --- | --- | --- |"
         yield from (_row(option, context) for option in options)

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.numbers import round_up
+from mxfp4_bundle.ops.formulas import MXFP4_BYTES
 from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.ops.registry import GEMM, OPS
 from mxfp4_bundle.serving.checkpoint import Checkpoint
@@ -13,7 +14,6 @@ from mxfp4_bundle.serving.projections import Layer
 from mxfp4_bundle.serving.routed import Experts
 
 MAX_BATCH = 16384  # both engines' default on this GPU
-_BYTES_PER_WEIGHT = 17 / 32  # with its share of a scale
 
 
 def shapes_yaml(checkpoint: Checkpoint, model: Model, ways: Parallelism, max_batch: int) -> str:
@@ -58,7 +58,7 @@ def shapes_yaml(checkpoint: Checkpoint, model: Model, ways: Parallelism, max_bat
 
 def summary(model: Model) -> list[str]:
     best = max(model.served.values())
-    total = f"{model.weights * _BYTES_PER_WEIGHT / 1e9:,.1f} GB"
+    total = f"{model.weights * MXFP4_BYTES / 1e9:,.1f} GB"
     return [
         *(
             f"  {part.name}: {_sizes_in_words(part)}, in {count} block{'s' * (count > 1)}"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mxfp4_bundle.base.hardware import COMPUTE_UNITS, CYCLES_PER_US, LDS_BYTES, SIMDS_PER_CU, XCDS
 from mxfp4_bundle.base.numbers import ceil_div, round_up
+from mxfp4_bundle.ops.formulas import soft_max
 
 __all__ = ["pipelined_us", "tiled_gemm_us"]
 
@@ -171,7 +172,7 @@ def gemm_cycles(m: int, n: int, k: int, tiles: Tiles, c: Costs) -> float:
     loading = rows / waves_n * (c.quantizing if fused else c.copying) + fragments * c.fragment
     multiplying = fragments * wave_columns / 16 * c.mfma
     issuing = loading + multiplying + c.turn
-    chunk = _soft_max(
+    chunk = soft_max(
         c.unit_sharpness,
         issuing,
         on_simd * (multiplying + loading * c.in_the_way),
@@ -192,7 +193,7 @@ def gemm_cycles(m: int, n: int, k: int, tiles: Tiles, c: Costs) -> float:
     unrolled = min(chunks, depth + (chunks - 1) % depth + 1)
     total = c.start + unrolled * issuing * c.cold_code
     total += (split_k > 1) * (c.hand_off + (split_k + 1) * sum_lines * c.partial)
-    return total + _soft_max(c.chip_sharpness, in_cus, in_memory)
+    return total + soft_max(c.chip_sharpness, in_cus, in_memory)
 
 
 def _registers(tiles: Tiles) -> int:
@@ -216,8 +217,3 @@ def _may_spill(k: int, tiles: Tiles) -> bool:
     # The tallest tile takes every register, and has none for an odd or a ragged last chunk.
     just_fits = (wave_columns, waves_n, split_k, depth) == (32, 8, 1, 2) and k % (2 * _CHUNK) == 0
     return _registers(tiles) > _SAFE_REGISTERS and not just_fits
-
-
-def _soft_max(sharpness: float, *times: float) -> float:
-    """Units that are nearly as busy as the busiest get in its way."""
-    return sum([time**sharpness for time in times]) ** (1 / sharpness)

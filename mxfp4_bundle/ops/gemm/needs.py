@@ -1,6 +1,7 @@
 """What each packaged GEMM takes of a CU and of the workspace. Its C++ asserts the exact ones."""
 
 from mxfp4_bundle.base.numbers import ceil_div, round_up
+from mxfp4_bundle.ops.formulas import quantized_bytes, wave_sums_lds
 from mxfp4_bundle.ops.op import Needs
 
 __all__ = [
@@ -18,11 +19,6 @@ def _split(
     return Needs(waves=waves, workspace=partials, counters=tiles * waves * single_launch)
 
 
-def _sums_lds(rows: int, columns: int, waves_k: int) -> int:
-    """`sum_waves` in blocks/store.hpp."""
-    return 4 * round_up(rows, 16) * columns * waves_k * (waves_k > 1)
-
-
 def _tile_of_a(k: int, rows: int, waves: int, block_lanes: int) -> int:
     """Its LDS, in staged.hip."""
     round_k = 2048 * waves // (rows * block_lanes)
@@ -37,16 +33,18 @@ def split_k_needs(
 
 def lds_reduce_needs(k: int, rows: int, columns: int, waves: int, depth: int) -> Needs:
     loads = min(round_up(depth, 2), k // (128 * waves)) * (rows + columns * 5 // 16)
-    return Needs(_sums_lds(rows, columns, waves), rows * columns // 64 + loads + 24, waves)
+    return Needs(wave_sums_lds(rows, columns, waves), rows * columns // 64 + loads + 24, waves)
 
 
 def unrolled_needs(k: int, columns: int, waves: int, depth: int) -> Needs:
     loads = min(depth, k // (64 * waves)) * (16 + columns * 5 // 32)
-    return Needs(_sums_lds(32, columns, waves), columns // 2 + loads + 24, waves)
+    return Needs(wave_sums_lds(32, columns, waves), columns // 2 + loads + 24, waves)
 
 
 def coop_quant_needs(k: int, rows: int, columns: int, waves: int, block_lanes: int) -> Needs:
-    return Needs(_tile_of_a(k, rows, waves, block_lanes) + _sums_lds(32, columns, waves), 0, waves)
+    return Needs(
+        _tile_of_a(k, rows, waves, block_lanes) + wave_sums_lds(32, columns, waves), 0, waves
+    )
 
 
 def tiled_lds_quant_needs(
@@ -60,7 +58,9 @@ def tiled_lds_quant_needs(
     depth: int,
 ) -> Needs:
     waves = waves_n * waves_k
-    lds = _tile_of_a(k, rows, waves, block_lanes) + _sums_lds(rows, wave_columns * waves_n, waves_k)
+    lds = _tile_of_a(k, rows, waves, block_lanes) + wave_sums_lds(
+        rows, wave_columns * waves_n, waves_k
+    )
     loads = min(depth, k // (128 * waves_k)) * wave_columns * 5 // 16 + 16 * rounds // block_lanes
     return Needs(lds, round_up(rows, 16) * wave_columns // 64 + loads + 32, waves)
 
@@ -79,13 +79,13 @@ def lds_pipeline_needs(
     stage = 1024 * (4 + columns // mfma * b_through_lds)
     loads = (1 if b_through_lds else buffers) * 5 * columns // mfma
     return _split(m, n, mfma, columns, waves, split_k, single_launch)._replace(
-        lds=waves * buffers * stage + _sums_lds(mfma, columns, waves),
+        lds=waves * buffers * stage + wave_sums_lds(mfma, columns, waves),
         registers=mfma * columns // 64 + loads + 64,
     )
 
 
 def two_stage_needs(m: int, k: int) -> Needs:
-    return Needs(workspace=round_up(m * k // 2, 256) + round_up(m, 32) * round_up(k // 32, 8))
+    return Needs(workspace=quantized_bytes(m, k))
 
 
 def pipelined_needs(
@@ -109,7 +109,7 @@ def pipelined_needs(
         128 * round_up(rows, 8 * waves_n) + 8 * round_up(round_up(rows, 8 * waves_n), 32)
     )
     return split._replace(
-        lds=max(2 * buffer, _sums_lds(rows, columns, waves_k)),
+        lds=max(2 * buffer, wave_sums_lds(rows, columns, waves_k)),
         registers=sums + depth * wave_columns * 17 // 32 + floats + addresses - 6,
-        workspace=split.workspace + (not fused) * two_stage_needs(m, k).workspace,
+        workspace=split.workspace + (not fused) * quantized_bytes(m, k),
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+from mxfp4_bundle.ops.formulas import MXFP4_BYTES
 from mxfp4_bundle.ops.gemm import cost, needs
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.ops.gemm.signature import gemm_tensors
@@ -49,8 +50,8 @@ class Gemm(Op):
 
     def work(self, size: Shape) -> Work:
         """Each tensor is moved once, without the scales' padding."""
-        a, b, _, c = (each.bytes for each in gemm_tensors(*size.key))
-        return Work(a + b * 17 // 16 + c, 2 * size.m * size.n * size.k)
+        a, _, _, c = (each.bytes for each in gemm_tensors(*size.key))
+        return Work(a + round(size.n * size.k * MXFP4_BYTES) + c, 2 * size.m * size.n * size.k)
 
     def contest(self, size: Shape, checkout: Path | None) -> Contest:
         from mxfp4_bundle.ops.gemm import engines

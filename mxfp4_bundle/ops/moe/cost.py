@@ -9,6 +9,7 @@ import math
 
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.numbers import ceil_div, round_up
+from mxfp4_bundle.ops.formulas import MXFP4_BYTES, soft_max
 from mxfp4_bundle.ops.moe.needs import PIECES, core_needs
 
 __all__ = ["columns_us", "grouped_us"]
@@ -22,7 +23,7 @@ _STORE_COST = 1.35
 _QUANTIZING = 45  # for each row that a wave quantizes, in each group of K
 _EMPTY_ROW = 40  # the bytes that L1 could have loaded in the time of a row of A, real or not
 _GROUPED_BIAS = 1.08  # the timing model over this formula, on benchmarks/experts.py's layers
-_PACKED = 17 / 32  # bytes for each MXFP4 value
+_SHARPNESS = 4  # of the soft maximum
 _CUS, _SIMDS = hardware.COMPUTE_UNITS, hardware.SIMDS_PER_CU
 
 
@@ -37,16 +38,13 @@ def tiles_of(tokens: int, experts: int, top_k: int, shared: int, rows: int) -> f
     return routed * (1 - (1 - chance) ** tokens + sum(further)) + shared * ceil_div(tokens, rows)
 
 
-def _soft_max(*times: float) -> float:
-    """Units that are nearly as busy as the busiest get in its way."""
-    return sum(time**4 for time in times) ** 0.25
-
-
 def _spread(workgroups: float, in_cu: float, in_memory: float) -> float:
     """Of workgroups that each take `in_cu` of a CU, and together `in_memory` of the chip."""
     rounds, rest = divmod(1.02 * workgroups / _CUS, 1)
     each = in_memory * _CUS / workgroups
-    return rounds * _soft_max(in_cu, each) + _soft_max(in_cu * min(1, 0.6 + rest), each * rest)
+    return rounds * soft_max(_SHARPNESS, in_cu, each) + soft_max(
+        _SHARPNESS, in_cu * min(1, 0.6 + rest), each * rest
+    )
 
 
 @functools.lru_cache(4096)
@@ -78,7 +76,9 @@ def _core(
     together = max(1, min(fitting, math.ceil(workgroups / _CUS)))
     groups = round_up(ceil_div(k, 256), waves_k)
     real_rows, is_quantizing = routing[0] * routing[2] / tiles, fused and pieces < PIECES["bf16"]
-    loaded = k * (columns * waves_n * _PACKED + real_rows * (2 if fused else pieces * _PACKED))
+    loaded = k * (
+        columns * waves_n * MXFP4_BYTES + real_rows * (2 if fused else pieces * MXFP4_BYTES)
+    )
     in_flight = min(1, together * waves * depth * columns * 136 / (2 * hardware.L1_BYTES))
     mfmas = groups * waves_n * ceil_div(rows, 16) * columns / 8 * 16 * pieces
     vector = groups * (
@@ -88,8 +88,8 @@ def _core(
     ends = (4 + fused) * _TRIP + 4 * ceil_div(rows, 16) * columns * (6 if stored == 0 else 1)
     issuing = (1.6 * mfmas + vector) / min(_SIMDS, together * waves)
     loaded += _EMPTY_ROW * groups * round_up(rows, 8 * waves_n) * pieces
-    in_cu = _soft_max(loaded / _CU_BYTES / in_flight, issuing) + ends / together**1.5
-    weights = n * k * _PACKED
+    in_cu = soft_max(_SHARPNESS, loaded / _CU_BYTES / in_flight, issuing) + ends / together**1.5
+    weights = n * k * MXFP4_BYTES
     moved = (hit + (tiles - hit) / 3) * weights + stored * _STORE_COST
     in_memory = max(hit * weights / _CHIP_BYTES, moved / _FABRIC_BYTES)
     return _LAUNCH + 2 * _TRIP + _spread(workgroups, in_cu, in_memory)
@@ -183,7 +183,7 @@ def columns_us(
         return None
     routing, pieces = (tokens, experts, top_k, shared), PIECES[inputs]
     tiles, hit = (tiles_of(*routing, each) for each in (rows, tokens))
-    loaded = intermediate * _PACKED * ((tiles + hit) / 2 * columns + tokens * top_k * pieces)
+    loaded = intermediate * MXFP4_BYTES * ((tiles + hit) / 2 * columns + tokens * top_k * pieces)
     turns = math.ceil(tiles / 16) * ceil_div(intermediate, 256) / groups
     issuing = (
         tiles
@@ -191,8 +191,8 @@ def columns_us(
         * (160 + 4 * ceil_div(rows, 16) * columns * pieces)
         / _SIMDS
     )
-    in_cu = _soft_max(loaded / (1.1 * _CU_BYTES), turns * _TRIP, issuing)
-    in_memory = hit * hidden * intermediate * _PACKED / _CHIP_BYTES
+    in_cu = soft_max(_SHARPNESS, loaded / (1.1 * _CU_BYTES), turns * _TRIP, issuing)
+    in_memory = hit * hidden * intermediate * MXFP4_BYTES / _CHIP_BYTES
     total = _gate_up(
         routing, hidden, intermediate, pieces, rows, 64, waves_n, waves_k, depth, fused
     )

@@ -1,6 +1,7 @@
 """What the packaged kernels for experts take of a CU and of the workspace."""
 
 from mxfp4_bundle.base.numbers import ceil_div, round_up
+from mxfp4_bundle.ops.formulas import quantized_bytes, wave_sums_lds
 from mxfp4_bundle.ops.op import Needs
 
 __all__ = ["columns_needs", "grouped_needs"]
@@ -23,15 +24,11 @@ def _workspace(
     keeps_outputs: bool,
 ) -> int:
     """kernels/moe/workspace.hpp, which asserts it."""
-
-    def matrix(rows: int, k: int) -> int:
-        return round_up(rows * k // 2 * pieces, 256) + round_up(rows, 32) * round_up(k // 32, 8)
-
     tokens = ceil_div(tokens, 1 + 2 * tokens * top_k * (hidden + width) // (3 << 29))
     pairs = tokens * top_k
     sort = round_up(16 * most_tiles(pairs, experts, rows) + 8 * pairs, 256)
-    x = matrix(tokens, hidden) * (pieces < PIECES["bf16"])
-    return sort + x + matrix(pairs, width) + keeps_outputs * 2 * pairs * hidden
+    x = quantized_bytes(tokens, hidden, pieces) * (pieces < PIECES["bf16"])
+    return sort + x + quantized_bytes(pairs, width, pieces) + keeps_outputs * 2 * pairs * hidden
 
 
 def core_needs(
@@ -40,7 +37,7 @@ def core_needs(
     """Of kernels/core/gemm.hpp, whose waves each have so many columns."""
     tall, passes = round_up(rows, 16), ceil_div(rows, 8 * waves_n)
     group = round_up(rows, 8 * waves_n) * 128 * pieces + 8 * round_up(max(rows, 8 * waves_n), 32)
-    sums = 4 * tall * columns * waves_n * waves_k * (waves_k > 1)
+    sums = wave_sums_lds(rows, columns * waves_n, waves_k)
     is_quantizing = fused and pieces < PIECES["bf16"]
     a = (
         depth * 2 * rows // waves_n + rows // (4 * waves_n) + 16

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+from mxfp4_bundle.ops.formulas import MXFP4_BYTES
 from mxfp4_bundle.ops.moe import cost, needs
 from mxfp4_bundle.ops.moe.shape import MoeShape
 from mxfp4_bundle.ops.op import Contest, Op, Rival
@@ -67,7 +68,7 @@ class Moe(Op):
         """With the experts that uniform routing is expected to hit."""
         each = 3 * size.hidden * size.intermediate
         hit = cost.tiles_of(size.tokens, size.experts, size.top_k, size.shared, size.tokens)
-        moved = round(hit * each * 17 / 32) + 4 * size.tokens * size.hidden
+        moved = round(hit * each * MXFP4_BYTES) + 4 * size.tokens * size.hidden
         return Work(moved, 2 * size.tokens * size.top_k * each)
 
     def contest(self, size: MoeShape, checkout: Path | None) -> Contest:
