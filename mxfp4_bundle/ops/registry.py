@@ -7,7 +7,7 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.ops.gemm.op import Gemm
 from mxfp4_bundle.ops.gemm.shape import values_in
 from mxfp4_bundle.ops.moe.op import Moe
-from mxfp4_bundle.ops.op import Op, OpSize
+from mxfp4_bundle.ops.op import Op
 from mxfp4_bundle.problems.size import parse_pairs
 
 GEMM = Gemm()  # what is meant where no op is named
@@ -30,8 +30,3 @@ def read_values(text: str) -> tuple[Op, dict[str, Any]]:
         return GEMM, values_in(text)
     values = {key.lower(): value for key, value in parse_pairs(text).items()}
     return op_named(values.pop("op", GEMM.name)), values
-
-
-def parse_size(text: str) -> OpSize:
-    op, values = read_values(text)
-    return op.size.of(values)
