@@ -61,7 +61,8 @@ class Taken:
 
     def hands_back(self, x: Any) -> bool:
         """Whether the engine is to run this batch. One that is not listed is logged as missed."""
-        call = "gemm", x.shape[:-1].numel(), *(round_up(each, 64) for each in self.size)
+        n, k = (round_up(each, 64) for each in self.size)
+        call = "gemm", x.shape[:-1].numel(), n, k
         if not (self.can_hand_back and x.numel()):
             return False
         if self.library.listed_plan(*call):
