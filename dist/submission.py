@@ -1466,14 +1466,17 @@ def build_hip(name: str, source: str, flags: list[str], **options: Any) -> str:
     )
 
 
-# mxfp4_bundle/emitted/leaderboard.py: How a submission builds and launches.
-
-IS_LIBRARY = False
-COUNTERS: dict[tuple[int, torch.device], torch.Tensor] = {}
+# mxfp4_bundle/emitted/leaderboard_hip.py: How a submission builds and loads its HIP source.
 
 
 def load_hip(name: str, source: str, flags: list[str]) -> ctypes.CDLL:
     return ctypes.CDLL(str(build_hip(name, source, flags)))
+
+
+# mxfp4_bundle/emitted/leaderboard.py: How a submission launches.
+
+IS_LIBRARY = False
+COUNTERS: dict[tuple[int, torch.device], torch.Tensor] = {}
 
 
 def current_queue(device: torch.device | None = None) -> int:

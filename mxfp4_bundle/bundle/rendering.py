@@ -101,11 +101,12 @@ class _Bundle:
             self.plans += [Plan.rendered(catalog.variant(name), None) for name in first]
             self.plans.append(Plan.for_fallback(catalog.variant(last)))
         self.sources = Sources(catalog.project, self.plans)
-        entry_points = [f"{op.package}.{'library' if is_library else 'submission'}" for op in ops]
-        frame = inlined_modules(entry_points, {f"{_EMITTED}.target": f"{_EMITTED}.{target}"})
-        python = [*frame, *self.sources.python]
         values: dict[str, Any] = {"library": is_library, "ops": ops, "plans": self.plans}
         units = _units(catalog, self.plans, values, is_terse)
+        entry_points = [f"{op.package}.{'library' if is_library else 'submission'}" for op in ops]
+        roots = [f"{_EMITTED}.{target}_hip"] * bool(units) + entry_points
+        frame = inlined_modules(roots, {f"{_EMITTED}.target": f"{_EMITTED}.{target}"})
+        python = [*frame, *self.sources.python]
         identities = [identity_comment(each.choice, target, each.calls) for each in config.entries]
         entries = (each for each in frame if each.file[:-3].replace("/", ".") in entry_points)
         values |= {

@@ -1,17 +1,9 @@
-"""How a submission builds and launches."""
-
-import ctypes
+"""How a submission launches."""
 
 import torch
 
-from mxfp4_bundle.emitted.compiling import build_hip
-
 IS_LIBRARY = False
 COUNTERS: dict[tuple[int, torch.device], torch.Tensor] = {}
-
-
-def load_hip(name: str, source: str, flags: list[str]) -> ctypes.CDLL:
-    return ctypes.CDLL(str(build_hip(name, source, flags)))
 
 
 def current_queue(device: torch.device | None = None) -> int:

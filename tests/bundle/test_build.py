@@ -86,7 +86,7 @@ def test_only_what_is_used_appears_once(project):
 def test_a_bundle_with_no_hip_builds_none(project):
     write_variant("kind: triton\n", "{% block python %}a * {{ k }}{% endblock %}")
     text = render(load_config(write("shapes.yaml", MINE)))
-    assert "a * 64" in text and not re.search("HIP_SOURCE|HIP_UNITS.append", text)
+    assert "a * 64" in text and not re.search("HIP_SOURCE|load_hip|cpp_extension", text)
 
 
 def test_a_project_file_overrides_a_packaged_header(project):
