@@ -10,8 +10,8 @@ from pathlib import Path
 
 from mxfp4_bundle.base import eviction
 from mxfp4_bundle.base.errors import UnjudgedError
+from mxfp4_bundle.base.manifest import NAME, is_intact, write_manifest
 from mxfp4_bundle.base.scratch import compiling, holding
-from mxfp4_bundle.base.seal import NAME, is_intact, seal
 
 
 def cache_dir() -> Path:
@@ -67,7 +67,7 @@ def cached(kind: str, key_parts: Iterable[object], build: Callable[[Path], None]
                 draft.mkdir()
                 started_ns = draft.stat().st_ctime_ns
                 build(draft)
-                seal(draft, started_ns)
+                write_manifest(draft, started_ns)
                 shutil.rmtree(folder, ignore_errors=True)
                 draft.rename(folder)
                 eviction.note_growth(cache_dir())

@@ -8,7 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
-from mxfp4_bundle.base import seal
+from mxfp4_bundle.base import manifest
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.scratch import holding, is_held
 
@@ -51,15 +51,15 @@ def size_of(folder: Path) -> int:
 
 
 def tidy(cache: Path, limit: float) -> None:
-    """Only folders with our seal are evicted, since the cache may be one that holds more."""
+    """Evicts the entries unused for longest. A folder with no manifest is not ours, and stays."""
     with contextlib.suppress(OSError):
         oldest_run = _clear_leftovers(cache)
         mark = cache / _GROWN
         if mark.exists() and mark.read_text() == str(limit):
             return
         mark.write_text(str(limit))
-        seals = cache.glob(f"*/{_DIGEST}/{seal.NAME}")
-        entries = sorted((s.stat().st_mtime, size_of(s.parent), s.parent) for s in seals)
+        manifests = cache.glob(f"*/{_DIGEST}/{manifest.NAME}")
+        entries = sorted((m.stat().st_mtime, size_of(m.parent), m.parent) for m in manifests)
         excess = sum(size for _, size, _ in entries) - limit
         for used, size, folder in entries:
             if excess <= 0:

@@ -13,8 +13,8 @@ from pathlib import Path
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base import aiter_tables
 from mxfp4_bundle.base.cache import cached, entry, tree_digest
+from mxfp4_bundle.base.manifest import is_intact
 from mxfp4_bundle.base.scratch import scratch_folder
-from mxfp4_bundle.base.seal import is_intact
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import Config
 from mxfp4_bundle.bundle.variants import Catalog, Choice

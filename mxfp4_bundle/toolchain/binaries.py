@@ -9,7 +9,7 @@ from mxfp4_bundle import codeobject
 from mxfp4_bundle.base.cache import cached, digest, entry, tree_digest
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.hardware import ARCH
-from mxfp4_bundle.base.seal import is_intact
+from mxfp4_bundle.base.manifest import is_intact
 from mxfp4_bundle.codeobject.code_object import BINARY, CodeObject, save
 from mxfp4_bundle.codeobject.elf import Contents, code_sections, read_contents, unbundle
 from mxfp4_bundle.codeobject.listing import Instruction, from_disassembly, from_print

@@ -8,12 +8,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-NAME = ".seal"  # its time is that of the entry's last use
+# Eviction knows the entries of earlier releases by this name. Its time is that of the last use.
+NAME = ".seal"
 _ALWAYS_HASHED_BYTES = 4 << 20
 
 
-def seal(folder: Path, started_ns: int = 0) -> None:
-    """A compiler names what it read in a `*.d` file there. `started_ns` is on the files' clock."""
+def write_manifest(folder: Path, started_ns: int = 0) -> None:
+    """Records the folder's files, and those that a compiler's `*.d` file there says it read.
+
+    `started_ns` is when the build began, on the files' clock.
+    """
     records = {}
     for name in _dependencies(folder):
         # One that changed during the build may or may not be in it, so it will match nothing.
@@ -55,7 +59,7 @@ def _record(path: Path) -> list[object]:
 
 
 def _dependencies(folder: Path) -> Iterator[str]:
-    """The files outside the cache, whose entries have seals of their own."""
+    """The files outside the cache, whose entries have manifests of their own."""
     for rules in folder.glob("*.d"):
         text = os.fsdecode(rules.read_bytes()).replace("\\\n", " ")
         rules.unlink()
