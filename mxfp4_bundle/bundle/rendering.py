@@ -30,10 +30,10 @@ def render(config: Config, target: str = "leaderboard") -> str:
         if target != "leaderboard":
             return text
         _refuse(bundle.banned_words())
-        problems = lint.lint_text(text, "the rendered submission")
-        if not any(problem.rule == "payload" for problem in problems):
+        violations = lint.lint_text(text, "the rendered submission")
+        if not any(each.rule == "payload" for each in violations):
             break
-    _refuse(problems)
+    _refuse(violations)
     return text
 
 
@@ -42,8 +42,8 @@ def render_draft(config: Config, target: str = "leaderboard") -> str:
     return _Bundle(config, target).text
 
 
-def _refuse(problems: Iterable[lint.Problem]) -> None:
-    errors = (f"{p.where}: {p.message}" for p in problems if p.severity == "error")
+def _refuse(violations: Iterable[lint.Violation]) -> None:
+    errors = (f"{v.where}: {v.message}" for v in violations if v.severity == "error")
     if message := "\n".join(dict.fromkeys(errors)):
         raise BundleError(message)
 
@@ -127,7 +127,7 @@ class _Bundle:
         self.text = catalog.templates.render("bundle.py.j2", values)
         check_bundle(self.text, "the output of templates/bundle.py.j2", self.sources.python)
 
-    def banned_words(self) -> Iterable[lint.Problem]:
+    def banned_words(self) -> Iterable[lint.Violation]:
         """Where the author wrote the word, rather than where it lands in the bundle."""
         for file, text in self.sources.files.items():
             yield from lint.banned_words(text, file)

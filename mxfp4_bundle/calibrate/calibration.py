@@ -8,7 +8,7 @@ import numpy as np
 
 from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.calibrate.samples import Sample, in_parallel
+from mxfp4_bundle.calibrate.observations import Observation, in_parallel
 from mxfp4_bundle.timing.parameters import FITTED_TO_KERNELS, FITTED_TO_SUBMISSIONS, Parameters
 
 SMALL_M = 256
@@ -38,26 +38,28 @@ def thinned(rows: Sequence[Any]) -> list[Any]:
     return [row for each in sizes for row in each[:: max(1, len(each) // _MOST_OF_A_SIZE)]]
 
 
-def fit(samples: list[Sample], start: Parameters) -> Parameters:
-    """The timers that no sample was taken with keep their values in `start`.
+def fit(observations: list[Observation], start: Parameters) -> Parameters:
+    """The timers that no observation was taken with keep their values in `start`.
 
     Replays are slow, so each round fits to power laws that stand in for them.
     """
     names: tuple[str, ...] = (*FITTED_TO_KERNELS, "amd_floor_us")
-    if any(sample.timer in ("ranked", "benchmark") for sample in samples):
+    if any(observation.timer in ("ranked", "benchmark") for observation in observations):
         names += FITTED_TO_SUBMISSIONS
-    if (timed := sum(sample.timer is not None for sample in samples)) < 2 * len(names):
+    if (timed := sum(observation.timer is not None for observation in observations)) < 2 * len(
+        names
+    ):
         raise InputError(f"{timed} rows are too few to fit {len(names)} parameters; try --score")
     kept = {name: getattr(start, name) for name in FITTED_TO_SUBMISSIONS if name not in names}
     model = Parameters(**kept)
     for turn in range(_ROUNDS):
-        model = _least_squares(_ratios_near(model, samples, f"round {turn + 1}"), names, model)
+        model = _least_squares(_ratios_near(model, observations, f"round {turn + 1}"), names, model)
     return model
 
 
-def _ratios_near(centre: Parameters, samples: list[Sample], what: str) -> Ratios:
+def _ratios_near(centre: Parameters, observations: list[Observation], what: str) -> Ratios:
     def log_spans(parameters: Parameters) -> np.ndarray:
-        spans = in_parallel(lambda sample: sample.spans_us(parameters), samples)
+        spans = in_parallel(lambda observation: observation.spans_us(parameters), observations)
         return np.log(np.maximum(np.concatenate(list(spans)), 1e-6))
 
     base, slopes = log_spans(centre), []
@@ -65,28 +67,30 @@ def _ratios_near(centre: Parameters, samples: list[Sample], what: str) -> Ratios
         progress.tell(f"fitting, {what} of {_ROUNDS}: {name}")
         moved = dataclasses.replace(centre, **{name: getattr(centre, name) * np.exp(_STEP)})
         slopes.append((log_spans(moved) - base) / _STEP)
-    ends = np.cumsum([len(sample.replays) for sample in samples])[:-1]
+    ends = np.cumsum([len(observation.replays) for observation in observations])[:-1]
 
     def ratios(parameters: Parameters) -> Iterable[float]:
         moves = _logs(parameters, FITTED_TO_KERNELS) - _logs(centre, FITTED_TO_KERNELS)
         spans = np.split(np.exp(base + moves @ slopes), ends)
-        return (each.ratio(parameters, s.tolist()) for each, s in zip(samples, spans, strict=True))
+        return (
+            each.ratio(parameters, s.tolist()) for each, s in zip(observations, spans, strict=True)
+        )
 
     return ratios
 
 
-def by_other_authors(samples: list[Sample], parameters: Parameters) -> list[float]:
+def by_other_authors(observations: list[Observation], parameters: Parameters) -> list[float]:
     """Each submission's ratio, with the leaderboard's timers fitted again without its author."""
-    spans = {sample: sample.spans_us(parameters) for sample in samples}
+    spans = {observation: observation.spans_us(parameters) for observation in observations}
     ratios = []
-    for author in dict.fromkeys(sample.group for sample in samples):
-        others = [sample for sample in samples if sample.group != author]
+    for author in dict.fromkeys(observation.group for observation in observations):
+        others = [observation for observation in observations if observation.group != author]
         blind = _least_squares(
             lambda p, others=others: (each.ratio(p, spans[each]) for each in others),  # type: ignore[misc]
             FITTED_TO_SUBMISSIONS,
             parameters,
         )
-        ratios += [each.ratio(blind, spans[each]) for each in samples if each.group == author]
+        ratios += [each.ratio(blind, spans[each]) for each in observations if each.group == author]
     return ratios
 
 

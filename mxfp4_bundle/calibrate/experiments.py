@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mxfp4_bundle.base import hardware
-from mxfp4_bundle.calibrate.samples import Sample, replay_of
+from mxfp4_bundle.calibrate.observations import Observation, replay_of
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.emulator import Device, Launch
 from mxfp4_bundle.timing.replay import Replay
@@ -89,10 +89,10 @@ def _experiments() -> Iterator[Experiment]:
         yield Experiment(f"{name}: 8 dependent loads", sum_us, kernel, 256, 256, (2, 3))
 
 
-def samples() -> list[Sample]:
+def observations() -> list[Observation]:
     code = compile_device(Path(__file__).with_suffix(".hip").read_text(encoding="utf-8"), [])
     return [
-        Sample(
+        Observation(
             each.measured_us, None, tuple(_replay(code, each, n) for n in each.counts), each.name, 0
         )
         for each in _experiments()

@@ -10,7 +10,7 @@ from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.numbers import ceil_div
 from mxfp4_bundle.base.tables import read_table
-from mxfp4_bundle.calibrate.samples import Sample, code_of, replay_of
+from mxfp4_bundle.calibrate.observations import Observation, code_of, replay_of
 from mxfp4_bundle.emulator import Device, Launch
 
 _KERNEL = re.compile(r"_ZN5aiter\d+(fmoe_bf16_pertokenMXfp4_g1u1_flat_novs_(silu|gelu)_16x(\d+))E")
@@ -51,7 +51,7 @@ def read_layers(table: Path) -> list[TunedLayer]:
     return layers
 
 
-def sample_of(layer: TunedLayer) -> Sample | None:
+def observation_of(layer: TunedLayer) -> Observation | None:
     """None if its kernel cannot be run. Tokens pick experts at random, as in AMD's tuner."""
     if not layer.path.is_file():
         return None
@@ -83,4 +83,4 @@ def sample_of(layer: TunedLayer) -> Sample | None:
     launch = Launch(code, code.kernels[layer.kernel], grid, (256, 1, 1), 0, arguments)
     if not (replay := replay_of(device, launch, is_warm=False, may_run_whole=True)):
         return None
-    return Sample(layer.measured_us, "kernel", (replay,), (hidden, width, experts), tokens)
+    return Observation(layer.measured_us, "kernel", (replay,), (hidden, width, experts), tokens)

@@ -10,7 +10,7 @@ from mxfp4_bundle.base.aiter_tables import TunedGemm, read_tuned
 from mxfp4_bundle.base.errors import InputError, UnjudgedError
 from mxfp4_bundle.calibrate import calibration, experiments, experts, submissions
 from mxfp4_bundle.calibrate.calibration import SMALL_M, summarize
-from mxfp4_bundle.calibrate.samples import Sample, in_parallel, sample_of
+from mxfp4_bundle.calibrate.observations import Observation, in_parallel, observation_of
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 
 
@@ -30,17 +30,19 @@ def calibrate(
         s for file, each in files.items() for s in submissions.samples_of(file, each, settings)
     ]
     submitted, model = submissions.distinct(every), load_parameters()
-    moe = list(filter(None, in_parallel(experts.sample_of, layers, "emulating AMD's MoE kernels")))
-    tried = experiments.samples()
+    moe = list(
+        filter(None, in_parallel(experts.observation_of, layers, "emulating AMD's MoE kernels"))
+    )
+    tried = experiments.observations()
     tested = calibration.held_out((row.k, row.n) for row in rows)
     if not only_score:
         fitted = calibration.thinned([row for row in rows if (row.k, row.n) not in tested])
-        samples = filter(None, in_parallel(sample_of, fitted, "emulating AMD's kernels"))
-        model = calibration.fit([*samples, *moe, *tried, *submitted], model)
+        observations = filter(None, in_parallel(observation_of, fitted, "emulating AMD's kernels"))
+        model = calibration.fit([*observations, *moe, *tried, *submitted], model)
 
     def ratio_of(row: TunedGemm) -> float | None:
-        sample = sample_of(row)
-        return sample.ratio(model) if sample else None
+        observation = observation_of(row)
+        return observation.ratio(model) if observation else None
 
     found = zip(rows, in_parallel(ratio_of, rows, "scoring"), strict=True)
     if not (ratios := [(row, ratio) for row, ratio in found if ratio]):
@@ -51,22 +53,22 @@ def calibrate(
     blind = [(row, ratio) for row, ratio in ratios if (row.k, row.n) in tested]
     result["held_out"] = summarize(ratio for _, ratio in blind)
     result["held_out_small_m"] = summarize(ratio for row, ratio in blind if row.m <= SMALL_M)
-    result["moe"] = summarize(sample.ratio(model) for sample in moe)
-    result["experiments"] = summarize(sample.ratio(model) for sample in tried)
+    result["moe"] = summarize(each.ratio(model) for each in moe)
+    result["experiments"] = summarize(each.ratio(model) for each in tried)
     result["experiments"] |= {"measured_by": experiments.CREDIT, "each": _listed(tried, model)}
     unseen = {"kernel": result["held_out"]}
     if submitted:
         result["submissions_not_run"] = sum(map(len, files.values())) - len(every)
-        result["submissions"] = summarize(sample.ratio(model) for sample in submitted)
+        result["submissions"] = summarize(each.ratio(model) for each in submitted)
         blind_to_author = summarize(calibration.by_other_authors(submitted, model))
         result["other_authors"] = unseen["leaderboard"] = blind_to_author
     return model if only_score else _with_errors(model, unseen), result
 
 
-def _listed(samples: list[Sample], model: Parameters) -> list[dict[str, Any]]:
+def _listed(observations: list[Observation], model: Parameters) -> list[dict[str, Any]]:
     return [
         {"name": s.group, "measured_us": s.measured_us, "estimated_us": s.estimated_us(model)}
-        for s in samples
+        for s in observations
     ]
 
 

@@ -11,7 +11,7 @@ from mxfp4_bundle.base.document import unknown
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import readable_file
 from mxfp4_bundle.base.tables import read_table
-from mxfp4_bundle.calibrate.samples import Sample
+from mxfp4_bundle.calibrate.observations import Observation
 from mxfp4_bundle.ops.op import OpSize
 from mxfp4_bundle.ops.problem import OpProblem
 from mxfp4_bundle.ops.registry import GEMM
@@ -40,7 +40,7 @@ def read_times(path: Path) -> dict[Path, list[Time]]:
     return dict(times)
 
 
-def samples_of(file: Path, times: list[Time], settings: Settings) -> list[Sample]:
+def samples_of(file: Path, times: list[Time], settings: Settings) -> list[Observation]:
     """Runs the file. A time whose case gets no estimate is left out.
 
     A file's name begins with its author's and an underscore.
@@ -53,7 +53,7 @@ def samples_of(file: Path, times: list[Time], settings: Settings) -> list[Sample
     }
     author = file.name.partition("_")[0]
     return [
-        Sample(
+        Observation(
             us, timer, tuple(each.replay for each in case.launches), author, shape.batch, case.torch
         )
         for shape, timer, us in times
@@ -61,11 +61,13 @@ def samples_of(file: Path, times: list[Time], settings: Settings) -> list[Sample
     ]
 
 
-def distinct(samples: list[Sample]) -> list[Sample]:
+def distinct(observations: list[Observation]) -> list[Observation]:
     """Versions of a file often run the same code. It counts once, at its median time."""
     alike = defaultdict(list)
-    for sample in samples:
-        alike[sample.timer, sample.torch, *(r.fingerprint for r in sample.replays)].append(sample)
+    for observation in observations:
+        alike[
+            observation.timer, observation.torch, *(r.fingerprint for r in observation.replays)
+        ].append(observation)
     return [
         replace(group[0], measured_us=statistics.median(each.measured_us for each in group))
         for group in alike.values()

@@ -23,8 +23,8 @@ _DIRECTIVES = ("#!POPCORN", "//!POPCORN")
 
 
 @dataclass(frozen=True)
-class Problem:
-    """An `error` gets the file refused or cannot run; a `warning` may."""
+class Violation:
+    """A broken rule. With an `error` the file is refused or fails; with a `warning` it may be."""
 
     rule: str
     message: str
@@ -40,7 +40,7 @@ class Problem:
         return f"{self.where}: {self.severity}: {self.message} [{self.rule}]"
 
 
-def lint_file(path: Path) -> list[Problem]:
+def lint_file(path: Path) -> list[Violation]:
     """Lint the exact bytes that the server would get."""
     data = read_bytes(path, MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
@@ -49,51 +49,51 @@ def lint_file(path: Path) -> list[Problem]:
         text = data.decode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        return [Problem("encoding", "the file is not UTF-8", str(path), line)]
+        return [Violation("encoding", "the file is not UTF-8", str(path), line)]
     return lint_text(text, str(path))
 
 
-def lint_text(text: str, name: str = "submission.py") -> list[Problem]:
+def lint_text(text: str, name: str = "submission.py") -> list[Violation]:
     if len(text.encode()) > MAX_BYTES:
         return [_too_large(name)]
     if not text.strip():
-        return [Problem("empty", "the file is empty", name)]
-    problems = [*_header(text, name), *banned_words(text, name), *_payload(text, name)]
+        return [Violation("empty", "the file is empty", name)]
+    violations = [*_header(text, name), *banned_words(text, name), *_payload(text, name)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python's remarks on the file's escape sequences
         try:
             tree = ast.parse(text.removeprefix("\ufeff"))
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             message = f"not valid Python: {getattr(error, 'msg', error) or 'nested too deeply'}"
-            return [*problems, Problem("syntax", message, name, getattr(error, "lineno", None))]
-        problems += [*_entry_point(tree, name), *_architecture(tree, name)]
+            return [*violations, Violation("syntax", message, name, getattr(error, "lineno", None))]
+        violations += [*_entry_point(tree, name), *_architecture(tree, name)]
         # kernelguard takes minutes on a file near the size limit, which is refused in any case.
-        if not any(problem.rule == "payload" for problem in problems):
-            problems += _kernelguard(text, name)
-    return problems
+        if not any(violation.rule == "payload" for violation in violations):
+            violations += _kernelguard(text, name)
+    return violations
 
 
-def banned_words(text: str, name: str, first_line: int = 1) -> list[Problem]:
+def banned_words(text: str, name: str, first_line: int = 1) -> list[Violation]:
     """The first few lines that hold the banned letters."""
-    problems = []
+    violations = []
     for number, line in enumerate(re.split(r"\r\n?|\n", text), first_line):
         if (column := line.lower().find(BANNED_WORD)) >= 0:
             excerpt = line[max(0, column - 30) : column + 40].strip()
             message = f"the server refuses the letters `{BANNED_WORD}` anywhere: {excerpt!r}"
             if "hipStream_t" in line:
                 message += "; launch on 0, or in a variant on `problem.queue`"
-            problems.append(Problem("banned-word", message, name, number))
-    return problems[:_MAX_REPEATS]
+            violations.append(Violation("banned-word", message, name, number))
+    return violations[:_MAX_REPEATS]
 
 
-def _too_large(name: str) -> Problem:
-    return Problem("size", f"the file is over the server's limit of {MAX_BYTES:,} bytes", name)
+def _too_large(name: str) -> Violation:
+    return Violation("size", f"the file is over the server's limit of {MAX_BYTES:,} bytes", name)
 
 
-def _header(text: str, name: str) -> Iterator[Problem]:
+def _header(text: str, name: str) -> Iterator[Violation]:
     if text.startswith("\ufeff"):
         message = "a byte-order mark hides the header; save the file as UTF-8 without one"
-        yield Problem("header", message, name, 1)
+        yield Violation("header", message, name, 1)
     seen = set()
     opening = True
     for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
@@ -106,24 +106,24 @@ def _header(text: str, name: str) -> Iterator[Problem]:
         if not opening:
             if key not in seen:
                 message = "a directive counts only from column 0, in the opening run of comments"
-                yield Problem("header", message, name, number)
+                yield Violation("header", message, name, number)
         elif len(words) < 3:
-            yield Problem("header", "the directive needs a key and a value", name, number)
+            yield Violation("header", "the directive needs a key and a value", name, number)
         elif key not in ("leaderboard", "gpu"):
             message = f"unknown directive {key[:40]!r}; the keys are leaderboard and gpu"
-            yield Problem("header", message, name, number)
+            yield Violation("header", message, name, number)
         elif key in seen:
-            yield Problem("header", f"the {key} directive is repeated", name, number)
+            yield Violation("header", f"the {key} directive is repeated", name, number)
         elif key == "leaderboard" and len(words) > 3:
-            yield Problem("header", "the leaderboard's name must be one word", name, number)
+            yield Violation("header", "the leaderboard's name must be one word", name, number)
         seen.add(key)
     for key, value in (("leaderboard", GEMM.board), ("gpu", "MI355X")):
         if key not in seen:
             message = f"with no `#!POPCORN {key} {value}` line, popcorn needs --{key}"
-            yield Problem("header", message, name, 1, "warning")
+            yield Violation("header", message, name, 1, "warning")
 
 
-def _payload(text: str, name: str) -> Iterator[Problem]:
+def _payload(text: str, name: str) -> Iterator[Violation]:
     size = len(base64.b64encode(zlib.compress(json.dumps(text).encode())))
     room = MAX_PAYLOAD_CHARACTERS - HARNESS_PAYLOAD_CHARACTERS
     if size > room:
@@ -131,18 +131,18 @@ def _payload(text: str, name: str) -> Iterator[Problem]:
             f"compressed and in base64 the file takes {size:,} characters; "
             f"the job's payload has room for about {room:,}"
         )
-        yield Problem("payload", message, name)
+        yield Violation("payload", message, name)
 
 
-def _entry_point(tree: ast.Module, name: str) -> Iterator[Problem]:
+def _entry_point(tree: ast.Module, name: str) -> Iterator[Violation]:
     for node in ast.walk(tree):
         spellings = (getattr(node, field, None) for field in ("name", "asname", "id", "value"))
         if any(spelling in ("custom_kernel", "*") for spelling in spellings):
             return
-    yield Problem("entry-point", "the file never defines custom_kernel", name)
+    yield Violation("entry-point", "the file never defines custom_kernel", name)
 
 
-def _architecture(tree: ast.Module, name: str) -> Iterator[Problem]:
+def _architecture(tree: ast.Module, name: str) -> Iterator[Violation]:
     builds, assignments = [], []
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and _builds_device_code(node):
@@ -166,7 +166,7 @@ def _architecture(tree: ast.Module, name: str) -> Iterator[Problem]:
             f'assign os.environ["{_ARCH_VARIABLE}"] = "gfx950" before this build (setdefault keeps '
             "the runner's value), or torch compiles for every GPU it knows and the job may time out"
         )
-        yield Problem("rocm-arch", message, name, first.lineno, "warning")
+        yield Violation("rocm-arch", message, name, first.lineno, "warning")
 
 
 def _called_name(call: ast.Call) -> str | None:
@@ -189,15 +189,19 @@ def _assigns_architecture(node: ast.Assign | ast.Call) -> bool:
     return any(_ARCH_VARIABLE in ast.dump(place) for place in places)
 
 
-def _kernelguard(text: str, name: str) -> list[Problem]:
+def _kernelguard(text: str, name: str) -> list[Violation]:
     import kernelguard
 
     try:
         # The structural hash only groups similar files; the verdict does not use it.
         result = kernelguard.analyze_code(text, compute_structural_hash=False)
     except RecursionError:
-        return [Problem("kernelguard", "the code nests too deeply for the server's checker", name)]
+        return [
+            Violation("kernelguard", "the code nests too deeply for the server's checker", name)
+        ]
     if not result["should_filter"]:
         return []
     evidence = (f"{match['pattern']} ({match['evidence']})" for match in result["matched_patterns"])
-    return [Problem("kernelguard", f"the server's checker rejects it: {'; '.join(evidence)}", name)]
+    return [
+        Violation("kernelguard", f"the server's checker rejects it: {'; '.join(evidence)}", name)
+    ]

@@ -8,10 +8,10 @@ import numpy as np
 
 from mxfp4_bundle.codeobject.assembly import assembly_of
 from mxfp4_bundle.problems.problem import Case
-from mxfp4_bundle.verify.outcome import Outcome
+from mxfp4_bundle.verify.outcome import CallOutcome
 
 
-def keep_call(folder: Path, stem: str, case: Case, outcome: Outcome) -> None:
+def keep_call(folder: Path, stem: str, case: Case, outcome: CallOutcome) -> None:
     arrays: dict[str, Any] = outcome.trial.arrays(outcome.output)
     np.savez(folder / f"{_file_name(str(case))}.npz", **arrays)
     for launch, _ in outcome.call.launches:

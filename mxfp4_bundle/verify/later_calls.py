@@ -8,7 +8,7 @@ from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.problems.problem import Case, Entry
 from mxfp4_bundle.problems.trial import Role, Trial, Unusual
-from mxfp4_bundle.verify.outcome import Outcome, make_call
+from mxfp4_bundle.verify.outcome import CallOutcome, make_call
 from mxfp4_bundle.verify.reuse import ReusedInputs
 
 _OTHER_POISONS = (0x00, 0x76)  # zeros, and large finite floats
@@ -37,7 +37,7 @@ class Calls:
         self._reused = ReusedInputs(backend, trial)
         self._count = 0
         self.first = self._call(trial, self._reused.first)
-        self.failed: Outcome | None = None  # the later call that a finding is about
+        self.failed: CallOutcome | None = None  # the later call that a finding is about
 
     def later_findings(self) -> list[Finding]:
         """After a first call that was right. What that made known is not told again."""
@@ -70,7 +70,7 @@ class Calls:
                 return [replace(f, message=f"{f.message}; {effect}") for f in branches]
         return []
 
-    def _explain_second(self, second: Outcome, pinned: list[Role]) -> list[Finding]:
+    def _explain_second(self, second: CallOutcome, pinned: list[Role]) -> list[Finding]:
         """It had new values, a new order and old state. Which of them did it?"""
         is_repeat = not self._trial.compare(second.output)
         cause = (
@@ -104,7 +104,7 @@ class Calls:
 
         The old addresses keep the second call's values, so whatever still uses them is wrong.
         """
-        wrong: tuple[Unusual, Outcome] | None = None
+        wrong: tuple[Unusual, CallOutcome] | None = None
         for rung in [*ladder, None]:
             outcome = self._elsewhere(rung.trial if rung else self._trial.varied(4))
             is_beyond_values = any(f.kind in _RACES for f in outcome.errors)
@@ -125,27 +125,29 @@ class Calls:
             )
         return findings + _only_with(rung, self.failed)
 
-    def _explain_third(self, third: Outcome) -> Finding:
+    def _explain_third(self, third: CallOutcome) -> Finding:
         is_order = (
             self._elsewhere(third.trial, in_order=True).is_right
             and self._elsewhere(third.trial).is_wrong
         )
         return _order_matters(third, "they are shuffled") if is_order else _stale_elsewhere(third)
 
-    def _in_place(self, trial: Trial, schedule: int = 0, moved: Collection[str] = ()) -> Outcome:
+    def _in_place(
+        self, trial: Trial, schedule: int = 0, moved: Collection[str] = ()
+    ) -> CallOutcome:
         return self._call(trial, self._reused.holding(trial, moved), schedule)
 
-    def _elsewhere(self, trial: Trial, in_order: bool = False) -> Outcome:
+    def _elsewhere(self, trial: Trial, in_order: bool = False) -> CallOutcome:
         return self._call(trial, self._backend.upload(trial), 0 if in_order else self._shuffled)
 
-    def _call(self, trial: Trial, inputs: object, schedule: int = 0) -> Outcome:
+    def _call(self, trial: Trial, inputs: object, schedule: int = 0) -> CallOutcome:
         self._count += 1
         progress.tell(f"{self._case}: call {self._count}")
         schedule = schedule if self._backend.name == "emulator" else 0
         return make_call(self._backend, self._entry, trial, inputs, schedule)
 
 
-def _news(ordinal: str, outcome: Outcome, known: list[Finding]) -> list[Finding]:
+def _news(ordinal: str, outcome: CallOutcome, known: list[Finding]) -> list[Finding]:
     places = {(f.kind, f.severity, f.where) for f in known}
     return [
         replace(f, message=f"on the {ordinal} call: {f.message}", schedule=outcome.schedule or None)
@@ -154,7 +156,7 @@ def _news(ordinal: str, outcome: Outcome, known: list[Finding]) -> list[Finding]
     ]
 
 
-def _only_with(unusual: Unusual, outcome: Outcome) -> list[Finding]:
+def _only_with(unusual: Unusual, outcome: CallOutcome) -> list[Finding]:
     faults = outcome.errors or [Finding("mismatch", outcome.complaint)]
     return [
         replace(
@@ -168,16 +170,16 @@ def _only_with(unusual: Unusual, outcome: Outcome) -> list[Finding]:
     ]
 
 
-def _order_matters(outcome: Outcome, order: str) -> Finding:
+def _order_matters(outcome: CallOutcome, order: str) -> Finding:
     when = f"when {order} (schedule seed {outcome.schedule})"
     message = f"the result depends on the order of the workgroups: {when}, {outcome.complaint}"
     return Finding("global-race", message, schedule=outcome.schedule)
 
 
-def _stale(call: str, outcome: Outcome, cause: str) -> Finding:
+def _stale(call: str, outcome: CallOutcome, cause: str) -> Finding:
     return Finding("stale-result", f"{call} got {outcome.wrong_elements} wrong: {cause}")
 
 
-def _stale_elsewhere(outcome: Outcome) -> Finding:
+def _stale_elsewhere(outcome: CallOutcome) -> Finding:
     cause = "it used a tensor or a pointer from an earlier call, or state that was not reset"
     return _stale("a third call, with its inputs at new addresses,", outcome, cause)

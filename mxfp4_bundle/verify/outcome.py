@@ -24,7 +24,7 @@ _LARGEST_COPY, _SUMMED_BYTES = 1 << 26, 512  # of a larger input, only sums are 
 
 
 @dataclass
-class Outcome:
+class CallOutcome:
     trial: Trial
     call: Activity
     schedule: int
@@ -57,7 +57,7 @@ class Outcome:
 
 def make_call(
     backend: Backend, entry: Entry, trial: Trial, inputs: Any, schedule: int = 0
-) -> Outcome:
+) -> CallOutcome:
     """`inputs` are the trial's, on the backend."""
     tensors = tensors_of(inputs)
     guarded = [
@@ -69,7 +69,7 @@ def make_call(
         entry = backend.on_callers_stream(entry)
     call = backend.call(entry, inputs, schedule)
     output, call.result = call.result, None
-    outcome = Outcome(trial, call, schedule, list(call.findings))
+    outcome = CallOutcome(trial, call, schedule, list(call.findings))
     # What follows from something that is not modelled is no evidence either way.
     if call.is_cut_short:
         return outcome
@@ -83,7 +83,7 @@ def make_call(
     return outcome
 
 
-def _judge_output(backend: Backend, outcome: Outcome, output: Any) -> None:
+def _judge_output(backend: Backend, outcome: CallOutcome, output: Any) -> None:
     tensors = dict(named_tensors(output))
     masks = {
         name: mask for name, t in tensors.items() if (mask := backend.undefined(t)) is not None
@@ -112,7 +112,7 @@ def _judge_output(backend: Backend, outcome: Outcome, output: Any) -> None:
         outcome.findings.append(Finding("mismatch", "returned a tensor that is not on the GPU"))
 
 
-def _idleness(backend: Backend, outcome: Outcome, output: Any) -> str | None:
+def _idleness(backend: Backend, outcome: CallOutcome, output: Any) -> str | None:
     """A right result that no emulated kernel computed says nothing about any kernel."""
     launches, least = outcome.call.launches, outcome.trial.least_products
     if backend.name != "emulator":

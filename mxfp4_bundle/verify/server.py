@@ -16,7 +16,7 @@ from mxfp4_bundle.isolation.worker import Last
 from mxfp4_bundle.problems.problem import Case, Problem
 from mxfp4_bundle.verify.keeping import keep_call
 from mxfp4_bundle.verify.later_calls import Calls
-from mxfp4_bundle.verify.outcome import Outcome
+from mxfp4_bundle.verify.outcome import CallOutcome
 from mxfp4_bundle.verify.results import CaseResult, LaunchSummary
 
 _SCALAR_SCALE = re.compile(r"v_mfma_scale\w+ (?:[^,]+, ){4}(?:v\d+, )?[s\d]")
@@ -81,7 +81,7 @@ def _judge_calls(
     )
 
 
-def _mismatch(outcome: Outcome) -> list[Finding]:
+def _mismatch(outcome: CallOutcome) -> list[Finding]:
     if not outcome.mismatch:
         return []
     cause = outcome.trial.explain(outcome.output)

@@ -122,7 +122,7 @@ def test_bench_takes_the_leaderboards_statistics(pretend, faulty):
     assert first.err_us == pytest.approx(math.sqrt(20 / 3) / 2)
     assert (first.device, first.is_gfx950) == ("NVIDIA Pretend (sm_90)", False)
     assert (first.kernel, second.kernel) == (
-        records.Kernel("plain", {"waves": 4}, "0123456789ab"),
+        records.MeasuredKernel("plain", {"waves": 4}, "0123456789ab"),
         None,
     )
 

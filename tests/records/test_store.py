@@ -7,7 +7,7 @@ import pytest
 from records.logs import EVAL
 
 from mxfp4_bundle.leaderboard import records
-from mxfp4_bundle.leaderboard.records import Kernel, Measurement
+from mxfp4_bundle.leaderboard.records import MeasuredKernel, Measurement
 from mxfp4_bundle.ops.gemm.shape import Shape
 
 TIME = Measurement(Shape(4, 64, 64), 5.5, 0.1)
@@ -31,7 +31,7 @@ def test_adding_again_changes_nothing_and_adding_more_fills_in(store):
     assert records.add(store, [TIME, TIME]) == 1
     before = store.read_bytes()
     assert (records.add(store, [TIME]), store.read_bytes()) == (0, before)
-    known = replace(TIME, kernel=Kernel("mine", {"waves": 4}, "abc"), file_hash="123")
+    known = replace(TIME, kernel=MeasuredKernel("mine", {"waves": 4}, "abc"), file_hash="123")
     assert [records.add(store, [each]) for each in (known, known, TIME)] == [1, 0, 0]
     [stored] = records.load(store)
     assert stored == replace(known, added=json.loads(before)["added"])

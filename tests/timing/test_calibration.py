@@ -9,7 +9,7 @@ from mxfp4_bundle.base import aiter_tables
 from mxfp4_bundle.base.aiter_tables import read_tuned
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.calibrate import calibration, experiments, experts
-from mxfp4_bundle.calibrate.samples import Sample
+from mxfp4_bundle.calibrate.observations import Observation
 from mxfp4_bundle.cli import main
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
@@ -40,22 +40,22 @@ def test_the_fit_finds_the_parameters_behind_its_times():
     truth = Parameters(
         hbm_latency=1300, fabric_bytes_per_cycle=2600, amd_floor_us=3, ranked_floor_us=7
     )
-    samples = [
-        Sample(1, timer, (Chain(waits, size),) * launches, waits % 3, 1)
+    observations = [
+        Observation(1, timer, (Chain(waits, size),) * launches, waits % 3, 1)
         for timer, launches in [("kernel", 1), ("ranked", 1), ("ranked", 2)]
         for waits in range(0, 40, 2)
         for size in (0, 1e6, 1e8)
     ]
-    samples = [replace(each, measured_us=each.ratio(truth)) for each in samples]
-    fitted = calibration.fit(samples, Parameters())
+    observations = [replace(each, measured_us=each.ratio(truth)) for each in observations]
+    fitted = calibration.fit(observations, Parameters())
     for name in ("hbm_latency", "fabric_bytes_per_cycle", "amd_floor_us", "ranked_floor_us"):
         assert getattr(fitted, name) == pytest.approx(getattr(truth, name), rel=0.04)
-    blind = calibration.by_other_authors([s for s in samples if s.timer == "ranked"], fitted)
+    blind = calibration.by_other_authors([s for s in observations if s.timer == "ranked"], fitted)
     assert calibration.summarize(blind)["p90_error"] < 0.03
 
 
 def test_the_shipped_model_repeats_the_published_experiments():
-    ratios = {each.group: each.ratio(load_parameters()) for each in experiments.samples()}
+    ratios = {each.group: each.ratio(load_parameters()) for each in experiments.observations()}
     assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.25)
     assert calibration.summarize(ratios.values())["median_error"] < 0.08
 
@@ -70,7 +70,7 @@ def test_a_moe_table_gives_its_flat_mxfp4_rows_and_their_kernels(tmp_path):
     (layer,) = experts.read_layers(table)
     assert (layer.tokens, layer.width, layer.tile, layer.measured_us) == (2, 256, 128, 20.4)
     assert layer.path == folder / "silu" / f"{name}.co"
-    assert experts.sample_of(layer) is None
+    assert experts.observation_of(layer) is None
 
 
 def test_the_shipped_model_scores_well_on_amds_small_rows(tmp_path):

@@ -55,7 +55,9 @@ def tune(*arguments):
 
 
 def measurement(choice, mean_us, device="MI355X", identifier=None):
-    kernel = records.Kernel(choice.variant.name, choice.params, identifier or kernel_id(choice))
+    kernel = records.MeasuredKernel(
+        choice.variant.name, choice.params, identifier or kernel_id(choice)
+    )
     return records.Measurement(choice.shape, mean_us, device=device, kernel=kernel)
 
 

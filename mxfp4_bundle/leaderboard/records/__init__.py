@@ -3,7 +3,7 @@
 from mxfp4_bundle.leaderboard.records.log import Log
 from mxfp4_bundle.leaderboard.records.measurement import (
     LEADERBOARD_DEVICE,
-    Kernel,
+    MeasuredKernel,
     Measurement,
     attribute,
     best,
@@ -16,8 +16,8 @@ from mxfp4_bundle.leaderboard.records.text import read_submission
 __all__ = [
     "DEFAULT_PATH",
     "LEADERBOARD_DEVICE",
-    "Kernel",
     "Log",
+    "MeasuredKernel",
     "Measurement",
     "add",
     "attribute",

@@ -26,7 +26,9 @@ class Identity(Protocol):
 
 
 @dataclass(frozen=True)
-class Kernel:
+class MeasuredKernel:
+    """What a file declared for the shape that was timed."""
+
     variant: str
     params: dict[str, Any] = field(hash=False)
     id: str
@@ -43,7 +45,7 @@ class Measurement:
     mode: str = "benchmark"  # "ranked" has new inputs for each call; "secret" is its rerun
     source: str = "bench"  # or "eval.py", "report" or "popcorn"
     device: str = LEADERBOARD_DEVICE
-    kernel: Kernel | None = None
+    kernel: MeasuredKernel | None = None
     file_hash: str | None = None
     added: str | None = None  # set by the store
     board: str = GEMM.board
@@ -102,7 +104,7 @@ class Measurement:
                 raise ValueError("no board")
         match values["kernel"]:
             case {"variant": str(variant), "params": dict(params), "id": str(identifier)}:
-                values["kernel"] = Kernel(variant, params, identifier)
+                values["kernel"] = MeasuredKernel(variant, params, identifier)
             case other if other is not None:
                 raise ValueError("bad kernel")
         return cls(**values)
@@ -134,8 +136,8 @@ def attribute(
 ) -> list[Measurement]:
     """Tie measurements to the text of the file that ran, and to the kernels that it declares."""
     file_hash = hashlib.sha256(text.encode()).hexdigest()[:12]
-    known: dict[Size | None, Kernel] = {
-        shape: Kernel(kernel.variant, dict(kernel.params), kernel.id)
+    known: dict[Size | None, MeasuredKernel] = {
+        shape: MeasuredKernel(kernel.variant, dict(kernel.params), kernel.id)
         for shape, kernel in kernels.items()
     }
     return [

@@ -22,11 +22,13 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Observation:
+    """A time that someone measured, with the replays that estimate it."""
+
     measured_us: float
     timer: timers.Timer | None  # None for what the second of two launches takes longer
     replays: tuple[Replay, ...]
-    group: Hashable  # samples of one group are fitted or held out together
+    group: Hashable  # observations of one group are fitted or held out together
     m: int
     torch: timers.TorchWork = field(default_factory=timers.TorchWork)
 
@@ -64,7 +66,7 @@ def replay_of(device: Device, launch: Launch, is_warm: bool, may_run_whole: bool
     return Replay(workload, lambda _: is_warm) if workload else None
 
 
-def sample_of(row: TunedGemm) -> Sample | None:
+def observation_of(row: TunedGemm) -> Observation | None:
     """None if its kernel cannot be run. On zeros, as its instructions depend on no value."""
     if not (kernel := _kernels().get(row.kernel)):
         return None
@@ -87,4 +89,4 @@ def sample_of(row: TunedGemm) -> Sample | None:
     launch = Launch(code, code.kernels[kernel.name], plan.grid, plan.block, 0, plan.arguments)
     is_warm = timers.starts_warm("kernel", total_bytes)
     replay = replay_of(device, launch, is_warm, may_run_whole=False)
-    return Sample(row.measured_us, "kernel", (replay,), (k, n), m) if replay else None
+    return Observation(row.measured_us, "kernel", (replay,), (k, n), m) if replay else None
