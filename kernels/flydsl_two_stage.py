@@ -60,9 +60,9 @@ def fly_quantize_block(pairs):
     return fx.Vector.from_elements(words), scale
 
 
-def fly_mfma(sums, a, a_scales, a_byte, b, b_scales, b_byte):
+def fly_mfma(acc, a, a_scales, a_byte, b, b_scales, b_byte):
     """B goes in first, which transposes the result, so that a lane gets four adjacent columns."""
-    operands = [b, a, sums, FLY_FP4, FLY_FP4, b_byte, b_scales, a_byte, a_scales]
+    operands = [b, a, acc, FLY_FP4, FLY_FP4, b_byte, b_scales, a_byte, a_scales]
     kind = fx.Vector.make_type(4, fx.Float32)
     return fx.Vector(rocdl.mfma_scale_f32_16x16x128_f8f6f4(kind, operands))
 
@@ -148,19 +148,19 @@ def fly_build(n, k, rows, columns):
             return loaded
 
         def multiply(step, state):
-            sums, rest = list(state[: row_tiles * column_tiles]), state[row_tiles * column_tiles :]
+            acc, rest = list(state[: row_tiles * column_tiles]), state[row_tiles * column_tiles :]
             weights, scales = rest[: 2 * column_tiles], rest[2 * column_tiles :]
             kind = fx.Vector.make_type(4, fx.Int32)
             for half in range_constexpr(2):
                 for i in range_constexpr(row_tiles):
                     a = fx.ptr_load(in_lds(step, 16 * i + lane_row, 4 * half + lane_block), kind)
                     for j in range_constexpr(column_tiles):
-                        sums[i * column_tiles + j] = fly_mfma(
-                            sums[i * column_tiles + j],
+                        acc[i * column_tiles + j] = fly_mfma(
+                            acc[i * column_tiles + j],
                             *(a, scales[column_tiles // 2 + i // 2], 2 * half + i % 2),
                             *(weights[2 * j + half], scales[j // 2], 2 * half + j % 2),
                         )
-            return sums
+            return acc
 
         zeros = [fx.Vector.filled(4, 0.0, fx.Float32)] * (row_tiles * column_tiles)
         first_a, state = load_a(fx.Int32(0)), zeros + load_operands(fx.Int32(0))
@@ -168,17 +168,17 @@ def fly_build(n, k, rows, columns):
         for index, carried in range(0, steps - 1, 1, init=state):
             step = fx.Int32(index)
             next_a, next_operands = load_a(step + 1), load_operands(step + 1)
-            sums = multiply(step, list(carried))
+            acc = multiply(step, list(carried))
             stage_a(step + 1, next_a)
-            state = yield sums + next_operands
-        sums = multiply(fx.Int32(steps - 1), list(state))
+            state = yield acc + next_operands
+        acc = multiply(fx.Int32(steps - 1), list(state))
 
         c_out = fly_buffer(c, 2 * m * n)  # whose end drops the rows past M
         for i in range_constexpr(row_tiles * column_tiles):
             row = top + 16 * (i // column_tiles) + lane_row
             column = left + 16 * (i % column_tiles) + 4 * lane_block
             offset = (column < n).select(2 * (row * n + column), fx.Int32(FLY_NOWHERE))
-            fly_store(c_out, offset, sums[i].to(fx.BFloat16).bitcast(fx.Int32))
+            fly_store(c_out, offset, acc[i].to(fx.BFloat16).bitcast(fx.Int32))
 
     @flyc.jit
     def launch(

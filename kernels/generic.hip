@@ -8,28 +8,28 @@
 namespace mxfp4::generic {
 
 using Op = Mfma<32>;
-constexpr u32 kRows = 32, kWaves = 4;
+constexpr u32 kBlockM = 32, kWaves = 4;
 
-template <int Columns>
+template <int BlockN>
 __global__ __launch_bounds__(kWaves* kLanes, kWavesForPlainRegisters) void gemm(Problem problem) {
   using Tile =
-      Tiling<Dims<kRows, 64, 256>, 32, kRows, Columns, 1, kWaves>;  // N is a multiple of 64
+      Tiling<Dims<kBlockM, 64, 256>, 32, kBlockM, BlockN, 1, kWaves>;  // N is a multiple of 64
   const u32 m = problem.m, n = problem.n, k = problem.k;
-  const u32 down = ceil_div(m, kRows), tile = xcd_order(down * ceil_div(n, Columns));
-  auto place = Tile::place_of(0, 0, wave_id<kWaves>());
-  place.row = tile % down * kRows;
-  place.column = tile / down * Columns;
+  const u32 down = ceil_div(m, kBlockM), tile = xcd_order(down * ceil_div(n, BlockN));
+  auto coord = Tile::coord_of(0, 0, wave_id<kWaves>());
+  coord.row = tile % down * kBlockM;
+  coord.column = tile / down * BlockN;
 
   const Buffer a(problem.a, 2 * m * k);
-  const Weights<Op, Tile::kMfmasN> b(problem, n, k, {k, place.column, 0});
-  const u32 a_start = 2 * ((place.row + Op::lane_row()) * k + Op::lane_block() * kBlock);
+  const Weights<Op, Tile::kMfmasN> b(problem, n, k, {k, coord.column, 0});
+  const u32 a_start = 2 * ((coord.row + Op::lane_row()) * k + Op::lane_block() * kBlock);
   const auto load_a = [&](u32 step) {
     return RawBlock<>::load(a, a_start + 2 * step * Op::kDepth);
   };
 
-  typename Tile::Sums sums = {};
+  typename Tile::Sums acc = {};
   const u32 steps = k / Op::kDepth;
-  if (u32 step = place.step; step < steps) {
+  if (u32 step = coord.step; step < steps) {
     auto raw = load_a(step);
     auto weights = b.fetch(step);
     while ((step += Tile::kWavesK) < steps) {
@@ -37,22 +37,22 @@ __global__ __launch_bounds__(kWaves* kLanes, kWavesForPlainRegisters) void gemm(
       const auto current = weights;
       raw = load_a(step);
       weights = b.fetch(step);
-      current.accumulate(sums[0], 0, block.values, block.scale);
+      current.accumulate(acc[0], 0, block.values, block.scale);
     }
     const auto block = quantize(raw);
-    weights.accumulate(sums[0], 0, block.values, block.scale);
+    weights.accumulate(acc[0], 0, block.values, block.scale);
   }
-  Output<Tile>(problem, place, m, n).store(sum_waves<Tile>(sums, place));
+  Output<Tile>(problem, coord, m, n).store(sum_waves<Tile>(acc, coord));
 }
 
 // A wider tile quantizes A fewer times, so this takes the widest that still fills most of the chip.
-template <int Columns = 256>
+template <int BlockN = 256>
 void launch(const Problem& problem) {
-  const u32 tiles = ceil_div(problem.m, kRows) * ceil_div(problem.n, Columns);
-  if constexpr (Columns > 64) {
-    if (tiles <= kComputeUnits / 2) return launch<Columns / 2>(problem);
+  const u32 tiles = ceil_div(problem.m, kBlockM) * ceil_div(problem.n, BlockN);
+  if constexpr (BlockN > 64) {
+    if (tiles <= kComputeUnits / 2) return launch<BlockN / 2>(problem);
   }
-  hipLaunchKernelGGL(gemm<Columns>, dim3(tiles), dim3(kWaves * kLanes), 0, problem.queue, problem);
+  hipLaunchKernelGGL(gemm<BlockN>, dim3(tiles), dim3(kWaves * kLanes), 0, problem.queue, problem);
 }
 
 }  // namespace mxfp4::generic

@@ -45,11 +45,11 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
   constexpr u32 kStepLoads = kALoads + T::kMfmasN + B::kScaleLoads;
   constexpr bool kAlternates = T::kWaves == 8;
   __shared__ Words4 stages[T::kWaves][Buffers][kLdsLoads * kLanes];
-  const auto place = T::place(problem);
+  const auto coord = T::coord(problem);
 
   const Buffer a(problem.a, 2 * rows_of<typename T::Dims>(problem) * T::K);
-  const B b(problem, T::N, T::K, {T::K, place.column, place.step});
-  const auto stage_of = [&](u32 step) { return (LdsPointer)stages[place.wave_k][step % Buffers]; };
+  const B b(problem, T::N, T::K, {T::K, coord.column, coord.step});
+  const auto stage_of = [&](u32 step) { return (LdsPointer)stages[coord.wave_k][step % Buffers]; };
   // A row's pieces are permuted, on their way in and again on their way out, to spread the banks.
   const auto swizzled = [](u32 row, u32 piece) {
     return piece ^ row * kRowPieces / 16 % kRowPieces;
@@ -59,7 +59,7 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
     unroll<kALoads>([&](auto i) {
       const u32 row = (i * kLanes + lane_id()) / kRowPieces,
                 piece = swizzled(row, lane_id() % kRowPieces);
-      const u32 offset = 2 * ((place.row + row) * T::K + place.step * Op::kDepth) + 16 * piece;
+      const u32 offset = 2 * ((coord.row + row) * T::K + coord.step * Op::kDepth) + 16 * piece;
       load_to_lds(a.resource, stage_of(step) + i * kLanes, 16, offset, 2 * step * Op::kDepth, 0, 0);
     });
     typename B::Fetched fetched;
@@ -80,10 +80,10 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
 
   // Eight waves are two on each SIMD. Half of them start one barrier late, so that one of each
   // pair computes while the other issues its loads.
-  const bool starts_late = place.wave_k >= T::kWaves / 2;
+  const bool starts_late = coord.wave_k >= T::kWaves / 2;
   if (kAlternates && starts_late) __builtin_amdgcn_s_barrier();
 
-  typename T::Sums sums = {};
+  typename T::Sums acc = {};
   steps.for_each([&](auto step, typename B::Fetched& fetched) {
     // Loads return in order. Once no more are outstanding than the later steps have issued, at
     // kStepLoads each, this step's have landed. Buffers - 1 steps are ahead, or fewer at the end.
@@ -104,11 +104,11 @@ __global__ __launch_bounds__(T::kThreads) void gemm(Problem problem) {
       read_pair(tile, tile + kLanes, fetched.values[0][2 * i], fetched.values[0][2 * i + 1]);
     });
     const auto block = quantize(raw);
-    fetched.accumulate(sums[0], 0, block.values, block.scale);
+    fetched.accumulate(acc[0], 0, block.values, block.scale);
     if (kAlternates) __builtin_amdgcn_s_setprio(0), __builtin_amdgcn_s_barrier();
   });
   if (kAlternates && !starts_late) __builtin_amdgcn_s_barrier();
-  finish<T, SingleLaunch>(sum_waves<T>(sums, place), place, problem, {problem, place});
+  finish<T, SingleLaunch>(sum_waves<T>(acc, coord), coord, problem, {problem, coord});
 }
 
 template <class T, int Buffers, bool BThroughLds, bool SingleLaunch, class Call>

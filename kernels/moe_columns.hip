@@ -14,12 +14,12 @@ using Op = Mfma<16>;
 
 constexpr u32 kWaves = 16, kThreads = kWaves * kLanes;
 
-// One group of K, for a tile of `Down` by `Across` MFMAs. Both operands go straight to registers.
-template <class Dims, class Format, u32 Down, u32 Across>
+// One group of K, for a tile of `MfmasM` by `MfmasN` MFMAs. Both operands go straight to registers.
+template <class Dims, class Format, u32 MfmasM, u32 MfmasN>
 struct Group {
   static constexpr u32 H = Dims::kHidden, I = Dims::kIntermediate, kSteps = core::kGroupSteps;
-  Words4 a[kSteps][Down][Format::kPieces], b[kSteps][Across];
-  Words2 a_scales[Down];
+  Words4 a[kSteps][MfmasM][Format::kPieces], b[kSteps][MfmasN];
+  Words2 a_scales[MfmasM];
   u32 b_scales;
 
   // K may end within the last group.
@@ -32,13 +32,13 @@ struct Group {
     const Buffer weights(w2.values, H * (I / 2)), h = call.h.value_buffer(I / 2 * Format::kPieces);
     b_scales = Buffer(w2.scales, H * scale_columns(I))
                    .load<u32>(4 * lane_id(), scale_offset(column & -32, group * kGroupBlocks, I));
-    unroll<kSteps * Across>([&](auto i) {
-      constexpr u32 kFirst = i / Across * Op::kBlocks;
-      b[i / Across][i % Across] = weights.load<Words4>(
+    unroll<kSteps * MfmasN>([&](auto i) {
+      constexpr u32 kFirst = i / MfmasN * Op::kBlocks;
+      b[i / MfmasN][i % MfmasN] = weights.load<Words4>(
           16 * lane_id() | mask(group, kFirst + Op::lane_block()),
-          weight_offset(column + i % Across * 16, group * kGroupBlocks + kFirst, I));
+          weight_offset(column + i % MfmasN * 16, group * kGroupBlocks + kFirst, I));
     });
-    unroll<Down>([&](auto m) {
+    unroll<MfmasM>([&](auto m) {
       const u32 row = 16 * m + Op::lane_row(), sorted = tile.first + row,
                 absent = row < tile.count ? 0 : kNowhere;
       if (Format::kHasScales)
@@ -56,12 +56,12 @@ struct Group {
     });
   }
 
-  MXFP4_BLOCK void multiply(Floats4 (&acc)[Down][Across], u32 column, u32 group) const {
-    unroll<kSteps * Down * Across>([&](auto i) {
-      constexpr u32 kStep = i / (Down * Across), n = i / Down % Across, m = i % Down;
+  MXFP4_BLOCK void multiply(Floats4 (&acc)[MfmasM][MfmasN], u32 column, u32 group) const {
+    unroll<kSteps * MfmasM * MfmasN>([&](auto i) {
+      constexpr u32 kStep = i / (MfmasM * MfmasN), n = i / MfmasM % MfmasN, m = i % MfmasM;
       // Past the end of K the values are zeros, but the scales may be anything.
       const u32 real = mask(group, kStep * Op::kBlocks + Op::lane_block()) ? 0 : ~0u;
-      const u32 b_scale = b_scales >> 8 * (Across == 1 ? column / 16 % 2 : 0) & real;
+      const u32 b_scale = b_scales >> 8 * (MfmasN == 1 ? column / 16 % 2 : 0) & real;
       Format::template accumulate<0, 2 * kStep + n>(
           acc[m][n], a[kStep][m], a_scales[m][kStep] >> 8 * Op::lane_block() & real, b[kStep][n],
           b_scale);
@@ -70,15 +70,15 @@ struct Group {
 };
 
 // A wave has `Groups` groups of K in flight.
-template <class Dims, class Format, u32 Rows, u32 Columns, u32 Groups>
+template <class Dims, class Format, u32 BlockM, u32 BlockN, u32 Groups>
 __global__ __launch_bounds__(kThreads) void down_and_sum(Call call) {
   constexpr u32 H = Dims::kHidden, kTopK = Dims::kTopK, kPairs = Dims::kTokens * kTopK;
-  constexpr u32 kDown = ceil_div(Rows, 16), kAcross = Columns / 16, kQuads = Columns / 4;
+  constexpr u32 kMfmasM = ceil_div(BlockM, 16), kMfmasN = BlockN / 16, kQuads = BlockN / 4;
   constexpr u32 kGroups = ceil_div(Dims::kIntermediate, 256);
   static_assert(kGroups % Groups == 0, "the groups in flight must divide K's");
-  static_assert(most_tiles(kPairs, Dims::kExperts, Rows) <= kThreads, "each lane holds one tile");
+  static_assert(most_tiles(kPairs, Dims::kExperts, BlockM) <= kThreads, "each lane holds one tile");
   __shared__ Words2 outputs[kPairs * kQuads];
-  const u32 column = xcd_order(H / Columns) * Columns;
+  const u32 column = xcd_order(H / BlockN) * BlockN;
 
   // Lane l holds the wave's tile l. A pair that no expert here serves stays zero.
   const Words4 own = Buffer(call.sorted.tiles, sizeof(Tile) * call.tiles)
@@ -91,22 +91,22 @@ __global__ __launch_bounds__(kThreads) void down_and_sum(Call call) {
     const auto field = [&](int i) -> u32 { return __builtin_amdgcn_readlane(own[i], turn); };
     const Tile tile{field(0), field(1), field(2)};
     const Buffer sorted(call.sorted.rows + tile.first, sizeof(Row) * tile.count);
-    Row rows[kDown];
-    Floats4 bias[kAcross], acc[kDown][kAcross] = {};
-    unroll<kDown>(
+    Row rows[kMfmasM];
+    Floats4 bias[kMfmasN], acc[kMfmasM][kMfmasN] = {};
+    unroll<kMfmasM>(
         [&](auto m) { rows[m] = sorted.load<Row>(sizeof(Row) * (16 * m + Op::lane_row())); });
-    unroll<kAcross>([&](auto n) {
+    unroll<kMfmasN>([&](auto n) {
       bias[n] = w2_bias(call.problem, tile.expert, column + 16 * n + Op::quad_column(0));
     });
 #pragma nounroll
     for (u32 first = 0; first < kGroups; first += Groups) {
-      Group<Dims, Format, kDown, kAcross> groups[Groups];
+      Group<Dims, Format, kMfmasM, kMfmasN> groups[Groups];
       unroll<Groups>([&](auto i) { groups[i].load(call, tile, column, first + i); });
       pin_schedule();
       unroll<Groups>([&](auto i) { groups[i].multiply(acc, column, first + i); });
     }
-    unroll<kDown * kAcross>([&](auto i) {
-      constexpr u32 m = i / kAcross, n = i % kAcross;
+    unroll<kMfmasM * kMfmasN>([&](auto i) {
+      constexpr u32 m = i / kMfmasN, n = i % kMfmasN;
       // Or the compiler moves the MFMAs under this test, and sets only some lanes of their
       // operands.
       compute_now(acc[m][n]);
@@ -130,14 +130,14 @@ __global__ __launch_bounds__(kThreads) void down_and_sum(Call call) {
   }
 }
 
-template <class GateUp, int Columns, int Groups, class Whole>
+template <class GateUp, int BlockN, int Groups, class Whole>
 void launch(const Whole& problem) {
   using Dims = typename GateUp::Dims;
   using Format = typename GateUp::Format;
-  Workspace<Dims, Format, GateUp::kRows, false>::for_each_part(problem, [&](const Call& call) {
+  Workspace<Dims, Format, GateUp::kBlockM, false>::for_each_part(problem, [&](const Call& call) {
     GateUp::launch(call);
-    hipLaunchKernelGGL((down_and_sum<Dims, Format, GateUp::kRows, Columns, Groups>),
-                       dim3(Dims::kHidden / Columns), dim3(kThreads), 0, problem.queue, call);
+    hipLaunchKernelGGL((down_and_sum<Dims, Format, GateUp::kBlockM, BlockN, Groups>),
+                       dim3(Dims::kHidden / BlockN), dim3(kThreads), 0, problem.queue, call);
   });
 }
 

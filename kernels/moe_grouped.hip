@@ -16,7 +16,7 @@ struct StoreOutputs {
     Floats4 bias[T::kMfmasN];
     unroll<T::kMfmasN>([&](auto n) {
       bias[n] = w2_bias(call.problem, tile.tile.expert,
-                        tile.place.column + 16 * n + T::Op::quad_column(0));
+                        tile.coord.column + 16 * n + T::Op::quad_column(0));
     });
     unroll<T::kMfmasM * T::kMfmasN / 2>([&](auto i) {
       constexpr u32 m = 2 * i / T::kMfmasN, n = 2 * i % T::kMfmasN;
@@ -24,8 +24,8 @@ struct StoreOutputs {
       const u32 pair = tile.pairs[m];
       const float weight = tile.weights[m];
       const u32 column = tile.column(n / 2) + wide_column();
-      const bool is_real = 16 * m + T::Op::lane_row() < tile.tile.count &&
-                           (T::N % T::kColumns == 0 || column < T::N);
+      const bool is_real =
+          16 * m + T::Op::lane_row() < tile.tile.count && (T::N % T::kBlockN == 0 || column < T::N);
       outputs.store(
           is_real ? 2 * (pair * T::N + column) : kNowhere,
           to_wide_bf16((acc[m][n] + bias[n]) * weight, (acc[m][n + 1] + bias[n + 1]) * weight));
@@ -63,13 +63,13 @@ template <class GateUp, int WaveColumns, int Waves, int Stages, class Whole>
 void launch(const Whole& problem) {
   using Dims = typename GateUp::Dims;
   using Format = typename GateUp::Format;
-  constexpr u32 kRows = GateUp::kRows, H = Dims::kHidden;
-  using T =
-      Tiling<mxfp4::Dims<kRows, H, Dims::kIntermediate>, 16, kRows, WaveColumns * Waves, Waves, 1>;
+  constexpr u32 kBlockM = GateUp::kBlockM, H = Dims::kHidden;
+  using T = Tiling<mxfp4::Dims<kBlockM, H, Dims::kIntermediate>, 16, kBlockM, WaveColumns * Waves,
+                   Waves, 1>;
   using Pipeline =
-      core::Pipeline<Stages, (Waves == 8 && kRows * Format::kPieces >= 128 && T::K >= 1024), 0,
+      core::Pipeline<Stages, (Waves == 8 && kBlockM * Format::kPieces >= 128 && T::K >= 1024), 0,
                      kCached, Format>;
-  Workspace<Dims, Format, kRows, true>::for_each_part(problem, [&](const Call& call) {
+  Workspace<Dims, Format, kBlockM, true>::for_each_part(problem, [&](const Call& call) {
     GateUp::launch(call);
     core::launch<T, DownTile<T>, core::PackedA, StoreOutputs<T>, Pipeline>(
         ExpertTile<T>::workgroups(call.tiles), call.h, problem.w2, problem.w2_scale, call,

@@ -15,16 +15,16 @@ struct DenseTile {
   using Call = Problem;
   static constexpr bool is_idle = false, kGathers = false;
   const uint8_t *b, *b_scale;
-  typename T::Place place;
+  typename T::TileCoord coord;
 
   MXFP4_BLOCK DenseTile(const uint8_t* b, const uint8_t* b_scale, MatrixA& a, Problem& problem)
       : b(b), b_scale(b_scale) {
     problem.m = a.rows, a.rounding = {};
-    place = T::place(problem);
+    coord = T::coord(problem);
   }
 
-  MXFP4_BLOCK u32 row_of_a(u32 row) const { return place.row + row; }
-  MXFP4_BLOCK u32 column(u32 pair) const { return place.column + 32 * pair; }
+  MXFP4_BLOCK u32 row_of_a(u32 row) const { return coord.row + row; }
+  MXFP4_BLOCK u32 column(u32 pair) const { return coord.column + 32 * pair; }
 };
 
 // The epilogue: add up the parts of K, and store C.
@@ -34,10 +34,10 @@ struct StoreC {
 
   static MXFP4_BLOCK void finish(const typename T::Sums& acc, Shared& lds, const DenseTile<T>& tile,
                                  const Problem& problem) {
-    const Output<T> output(problem, tile.place);
+    const Output<T> output(problem, tile.coord);
     if constexpr (WideStores && T::kWavesK * T::kSplitK == 1)
       if (output.epilogue.is_plain()) return output.template store_wide<Cache>(acc);
-    mxfp4::finish<T, true, Cache>(sum_waves<T>(acc, tile.place, lds), tile.place, problem, output);
+    mxfp4::finish<T, true, Cache>(sum_waves<T>(acc, tile.coord, lds), tile.coord, problem, output);
   }
 };
 

@@ -38,16 +38,16 @@ class Rotation {
 // small A over the workgroup, fewer take fewer instructions.
 template <class T, int Lanes>
 struct TileOfA {
-  static_assert(T::kThreads % (T::kRows * Lanes) == 0, "each row needs whole blocks' lanes");
-  static constexpr u32 kRowThreads = T::kThreads / T::kRows, kRoundBlocks = kRowThreads / Lanes;
+  static_assert(T::kThreads % (T::kBlockM * Lanes) == 0, "each row needs whole blocks' lanes");
+  static constexpr u32 kRowThreads = T::kThreads / T::kBlockM, kRoundBlocks = kRowThreads / Lanes;
   static constexpr u32 kRounds = ceil_div(T::K / kBlock, kRoundBlocks);
   static constexpr u32 kRowBlocks = kRounds * kRoundBlocks;
   // Each pitch spreads the lanes that LDS serves together over all 64 banks.
   static constexpr u32 kValuePitch = round_up(kRowBlocks, 16) + (T::Op::kSize == 16 ? 2 : 1);
   static constexpr u32 kScalePitch = round_up(kRowBlocks, 8) + 4;
 
-  Words4 values[T::kRows][kValuePitch];
-  uint8_t scales[T::kRows][kScalePitch];
+  Words4 values[T::kBlockM][kValuePitch];
+  uint8_t scales[T::kBlockM][kScalePitch];
 
   static MXFP4_BLOCK u32 own_row() { return thread_id() / kRowThreads; }
   static MXFP4_BLOCK u32 own_part() { return thread_id() % kRowThreads; }
@@ -85,7 +85,7 @@ struct TileOfA {
     InLds<uint8_t>* scales;
 
     MXFP4_BLOCK Reader(TileOfA& tile, u32 first_step) {
-      const u32 row = T::Op::lane_row() % T::kRows;
+      const u32 row = T::Op::lane_row() % T::kBlockM;
       const u32 block = first_step * T::Op::kBlocks + T::Op::lane_block();
       values = (InLds<Words4>*)tile.values[row] + block;
       scales = (InLds<uint8_t>*)tile.scales[row] + block;
@@ -100,9 +100,9 @@ struct TileOfA {
   };
 };
 
-// Each thread has up to `Rounds` of its parts of A in flight, and each wave up to `Depth` steps of
+// Each thread has up to `Rounds` of its parts of A in flight, and each wave up to `Stages` steps of
 // B.
-template <class T, int Lanes, int Rounds, int Depth, bool Stagger>
+template <class T, int Lanes, int Rounds, int Stages, bool Stagger>
 __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Problem problem) {
   static_assert(T::kDividesK, "K must be a multiple of one MFMA's depth for each wave");
   static_assert(T::kSplitK == 1, "a workgroup takes all of K");
@@ -112,11 +112,11 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
   __shared__ A tile;
 
   // Addresses, worked out while the kernel's arguments arrive.
-  const auto place = T::place(problem);
-  const Rotation<A::kRounds, Stagger ? T::kSharersOfA : 1> round_at(place.tile / T::kBand);
-  const Rotation<kFetches, Stagger ? T::kBand : 1> fetch_at(place.tile);
-  const u32 a_start = A::start(place.row);
-  const typename B::Start b_start(T::K, place.column, place.step);
+  const auto coord = T::coord(problem);
+  const Rotation<A::kRounds, Stagger ? T::kSharersOfA : 1> round_at(coord.tile / T::kGroupM);
+  const Rotation<kFetches, Stagger ? T::kGroupM : 1> fetch_at(coord.tile);
+  const u32 a_start = A::start(coord.row);
+  const typename B::Start b_start(T::K, coord.column, coord.step);
   await_arguments(problem, a_start, b_start);
   const Buffer a(problem.a, 2 * rows_of<typename T::Dims>(problem) * T::K);
   const B b(problem, T::N, T::K, b_start);
@@ -125,23 +125,25 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
   // share of B.
   auto a_loads =
       prefetch<A::kRounds, Rounds>([&](u32 i) { return A::load(a, a_start, round_at(i)); });
-  auto b_loads = prefetch<kFetches, ceil_div(Depth, B::kSteps)>(
+  auto b_loads = prefetch<kFetches, ceil_div(Stages, B::kSteps)>(
       [&](u32 i) { return b.fetch(fetch_at(i) * B::kSteps); });
-  constexpr int kLead = Stagger && T::kBand > 1 ? smaller(fetch_at.kOwnShare, b_loads.kDepth) : 0;
+  constexpr int kLead =
+      Stagger && T::kGroupM > 1 ? smaller(fetch_at.kOwnShare, b_loads.kStages) : 0;
   b_loads.template start<0, kLead>();
   a_loads.start();
 
   // Quantize A into LDS.
   const typename A::Writer write_a(tile);
-  typename A::Reader read_a(tile, place.step);
-  Output<T> output(problem, place);
+  typename A::Reader read_a(tile, coord.step);
+  Output<T> output(problem, coord);
   a_loads.for_each([&](auto round, const RawBlock<Lanes>& raw) {
     // The rest of B takes over as the loads of A run out. Issued all at once, it would fill the
     // queue, and the wave would stall there when it could be quantizing.
-    constexpr int kTurn = round + a_loads.kDepth - int(A::kRounds), kRest = b_loads.kDepth - kLead;
+    constexpr int kTurn = round + a_loads.kStages - int(A::kRounds),
+                  kRest = b_loads.kStages - kLead;
     if constexpr (kTurn >= 0) {
-      b_loads.template start<kLead + ceil_div(kRest * kTurn, a_loads.kDepth),
-                             kLead + ceil_div(kRest * (kTurn + 1), a_loads.kDepth)>();
+      b_loads.template start<kLead + ceil_div(kRest * kTurn, a_loads.kStages),
+                             kLead + ceil_div(kRest * (kTurn + 1), a_loads.kStages)>();
     }
     if constexpr (round == 0) {  // the wait for A is idle time
       compute_now(read_a.values);
@@ -166,23 +168,23 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(Pro
     return read;
   });
   a_reads.start();
-  typename T::Sums sums = {};
+  typename T::Sums acc = {};
   b_loads.for_each([&](auto fetch, const typename B::Fetched& weights) {
     unroll<B::kSteps * T::kMfmasM>([&](auto i) {
       constexpr u32 kStep = i / T::kMfmasM, kMfma = i % T::kMfmasM;
       const auto& block = a_reads.template item<fetch>().blocks[kStep][kMfma];
-      weights.accumulate(sums[kMfma], kStep, block.values, block.scale);
+      weights.accumulate(acc[kMfma], kStep, block.values, block.scale);
     });
     a_reads.template release<fetch>();
   });
 
   // Epilogue: add up the waves' parts of K, and store.
-  finish<T>(sum_waves<T>(sums, place), place, problem, output);
+  finish<T>(sum_waves<T>(acc, coord), coord, problem, output);
 }
 
-template <class T, int Lanes, int Rounds, int Depth, bool Stagger = false, class Call>
+template <class T, int Lanes, int Rounds, int Stages, bool Stagger = false, class Call>
 void launch(const Call& problem) {
-  launch_tiled<T>(gemm<T, Lanes, Rounds, Depth, Stagger>, problem);
+  launch_tiled<T>(gemm<T, Lanes, Rounds, Stages, Stagger>, problem);
 }
 
 }  // namespace mxfp4::staged

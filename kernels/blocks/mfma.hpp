@@ -27,19 +27,19 @@ struct Mfma {
   // B goes in first, which transposes the result: a lane gets adjacent columns, and stores them
   // together. ByteA and ByteB choose the scale within its register, through op_sel.
   template <int ByteA = 0, int ByteB = 0>
-  static MXFP4_WRAPPER void accumulate(Sums& sums, Words4 a, u32 a_scale, Words4 b, u32 b_scale) {
+  static MXFP4_WRAPPER void accumulate(Sums& acc, Words4 a, u32 a_scale, Words4 b, u32 b_scale) {
     constexpr int kFp4 = 4;
     if constexpr (Size == 16) {
-      sums = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(widen(b), widen(a), sums, kFp4, kFp4,
-                                                              ByteB, b_scale, ByteA, a_scale);
-    } else {
-      sums = __builtin_amdgcn_mfma_scale_f32_32x32x64_f8f6f4(widen(b), widen(a), sums, kFp4, kFp4,
+      acc = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(widen(b), widen(a), acc, kFp4, kFp4,
                                                              ByteB, b_scale, ByteA, a_scale);
+    } else {
+      acc = __builtin_amdgcn_mfma_scale_f32_32x32x64_f8f6f4(widen(b), widen(a), acc, kFp4, kFp4,
+                                                            ByteB, b_scale, ByteA, a_scale);
     }
   }
 
-  static MXFP4_WRAPPER Floats4 quad(const Sums& sums, int index) {
-    return {sums[4 * index], sums[4 * index + 1], sums[4 * index + 2], sums[4 * index + 3]};
+  static MXFP4_WRAPPER Floats4 quad(const Sums& acc, int index) {
+    return {acc[4 * index], acc[4 * index + 1], acc[4 * index + 2], acc[4 * index + 3]};
   }
 
  private:

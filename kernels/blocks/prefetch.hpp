@@ -5,16 +5,16 @@
 
 namespace mxfp4 {
 
-// Keeps Depth of Count items in flight: `load(i)` runs as soon as item i has registers.
-template <int Count, int Depth, class Load>
+// Keeps Stages of Count items in flight: `load(i)` runs as soon as item i has registers.
+template <int Count, int Stages, class Load>
 class Prefetch {
  public:
-  static constexpr int kDepth = Depth < Count ? Depth : Count;
+  static constexpr int kStages = Stages < Count ? Stages : Count;
 
   MXFP4_BLOCK explicit Prefetch(Load load) : load_(load) {}
 
   // Issues the first loads. To order them among others, do it in parts.
-  template <int First = 0, int End = kDepth>
+  template <int First = 0, int End = kStages>
   MXFP4_BLOCK void start() {
     unroll<End, First>([&](auto i) { ring_[i] = load_(i); });
     if (First < End) pin_schedule();
@@ -23,13 +23,13 @@ class Prefetch {
   // Item I, which `release<I>` then gives up for a later one.
   template <int I>
   MXFP4_BLOCK auto& item() {
-    return ring_[I % kDepth];
+    return ring_[I % kStages];
   }
 
   template <int I>
   MXFP4_BLOCK void release() {
-    if constexpr (I + kDepth < Count) {
-      item<I>() = load_(I + kDepth);
+    if constexpr (I + kStages < Count) {
+      item<I>() = load_(I + kStages);
       pin_schedule();
     }
   }
@@ -44,12 +44,12 @@ class Prefetch {
 
  private:
   Load load_;
-  std::invoke_result_t<Load, u32> ring_[kDepth];
+  std::invoke_result_t<Load, u32> ring_[kStages];
 };
 
-template <int Count, int Depth, class Load>
-MXFP4_BLOCK Prefetch<Count, Depth, Load> prefetch(Load load) {
-  return Prefetch<Count, Depth, Load>(load);
+template <int Count, int Stages, class Load>
+MXFP4_BLOCK Prefetch<Count, Stages, Load> prefetch(Load load) {
+  return Prefetch<Count, Stages, Load>(load);
 }
 
 }  // namespace mxfp4

@@ -23,22 +23,22 @@ class Partials {
   static constexpr u32 kSplitBytes = T::kTiles * T::kWavesN * T::kQuads * kQuadBytes;
 
  public:
-  MXFP4_BLOCK Partials(const Problem& problem, const typename T::Place& place)
+  MXFP4_BLOCK Partials(const Problem& problem, const typename T::TileCoord& coord)
       : buffer_(problem.workspace, T::kSplitK * kSplitBytes),
-        place_(place),
-        first_((place.tile * T::kWavesN + place.wave_n) * T::kQuads * kQuadBytes + 16 * lane_id()) {
+        coord_(coord),
+        first_((coord.tile * T::kWavesN + coord.wave_n) * T::kQuads * kQuadBytes + 16 * lane_id()) {
   }
 
   MXFP4_BLOCK void write(const Share<T>& share) const {
-    Share<T>::for_each(place_, [&](auto i, u32 quad) {
-      buffer_.store<S>(first_ + quad * kQuadBytes + place_.split * kSplitBytes, share.quads[i]);
+    Share<T>::for_each(coord_, [&](auto i, u32 quad) {
+      buffer_.store<S>(first_ + quad * kQuadBytes + coord_.split * kSplitBytes, share.quads[i]);
     });
   }
 
   // Always in the same order, so the result does not depend on who arrived last.
   MXFP4_BLOCK Share<T> sum() const {
     Share<T> share;
-    Share<T>::for_each(place_, [&](auto i, u32 quad) {
+    Share<T>::for_each(coord_, [&](auto i, u32 quad) {
       Floats4 parts[T::kSplitK];
       unroll<T::kSplitK>([&](auto split) {
         parts[split] = buffer_.load<Floats4, S>(first_ + quad * kQuadBytes + split * kSplitBytes);
@@ -51,7 +51,7 @@ class Partials {
 
  private:
   const Buffer buffer_;
-  const typename T::Place& place_;
+  const typename T::TileCoord& coord_;
   const u32 first_;
 };
 
@@ -69,18 +69,18 @@ MXFP4_BLOCK bool arrives_last(u32* counter) {
 }
 
 template <class T, bool SingleLaunch = false, Scope Cache = kCached>
-MXFP4_BLOCK void finish(const Share<T>& share, const typename T::Place& place,
+MXFP4_BLOCK void finish(const Share<T>& share, const typename T::TileCoord& coord,
                         const Problem& problem, const Output<T>& output) {
   if constexpr (T::kSplitK == 1) {
     output.template store<Cache>(share);
   } else if constexpr (!SingleLaunch) {
-    Partials<T, kCached>(problem, place).write(share);
+    Partials<T, kCached>(problem, coord).write(share);
   } else {
     // Each wave has a counter of its own, so no barrier is needed. Both sides have the cache bits
     // of hipBLASLt's hand-off between XCDs, which needs no fence (docs/variants.md).
-    const Partials<T, kSystem> partials(problem, place);
+    const Partials<T, kSystem> partials(problem, coord);
     partials.write(share);
-    const u32 wave = (place.tile * T::kWavesK + place.wave_k) * T::kWavesN + place.wave_n;
+    const u32 wave = (coord.tile * T::kWavesK + coord.wave_k) * T::kWavesN + coord.wave_n;
     if (arrives_last<T::kSplitK>(problem.counters + wave))
       output.template store<Cache>(partials.sum());
   }
@@ -88,9 +88,9 @@ MXFP4_BLOCK void finish(const Share<T>& share, const typename T::Place& place,
 
 template <class T>
 __global__ __launch_bounds__(T::kThreads) void reduce_splits(Problem problem) {
-  const auto place = T::place_of(0, __builtin_amdgcn_workgroup_id_x(), wave_id<T::kWaves>(),
+  const auto coord = T::coord_of(0, __builtin_amdgcn_workgroup_id_x(), wave_id<T::kWaves>(),
                                  T::tiles_down(problem.m));
-  Output<T>(problem, place).store(Partials<T, kCached>(problem, place).sum());
+  Output<T>(problem, coord).store(Partials<T, kCached>(problem, coord).sum());
 }
 
 // Launches a kernel that ends in `finish`, and the reduce kernel if it needs one.

@@ -53,28 +53,28 @@ class Epilogue {
 
 // A quad is a lane's run of four results. A wave's quads are numbered across, then down.
 template <class T>
-MXFP4_BLOCK Floats4 quad_of(const typename T::Sums& sums, int quad) {
+MXFP4_BLOCK Floats4 quad_of(const typename T::Sums& acc, int quad) {
   const int tile = quad / T::Op::kQuads;
-  return T::Op::quad(sums[tile / T::kMfmasN][tile % T::kMfmasN], quad % T::Op::kQuads);
+  return T::Op::quad(acc[tile / T::kMfmasN][tile % T::kMfmasN], quad % T::Op::kQuads);
 }
 
 template <class T>
-MXFP4_BLOCK u32 quad_column(const typename T::Place& place, u32 quad) {
+MXFP4_BLOCK u32 quad_column(const typename T::TileCoord& coord, u32 quad) {
   using Op = typename T::Op;
-  return place.column + quad / Op::kQuads % T::kMfmasN * Op::kSize +
+  return coord.column + quad / Op::kQuads % T::kMfmasN * Op::kSize +
          Op::quad_column(quad % Op::kQuads);
 }
 
 // Where a quad goes in C. Rows past the last lie past the buffer's end already.
 template <class T>
-MXFP4_BLOCK u32 quad_offset(const typename T::Place& place, u32 quad, u32 n) {
+MXFP4_BLOCK u32 quad_offset(const typename T::TileCoord& coord, u32 quad, u32 n) {
   using Op = typename T::Op;
   const u32 tile = quad / Op::kQuads;
   const u32 row = tile / T::kMfmasN * Op::kSize + Op::lane_row();
-  const u32 column = quad_column<T>(place, quad);
-  const bool is_past_tile = T::kTilesDown > 1 && T::kRows % Op::kSize && row >= T::kRows;
-  const bool is_past_n = T::N % T::kColumns && column >= n;
-  return 2 * ((place.row + row) * n + column) | (is_past_tile || is_past_n ? kNowhere : 0);
+  const u32 column = quad_column<T>(coord, quad);
+  const bool is_past_tile = T::kTilesDown > 1 && T::kBlockM % Op::kSize && row >= T::kBlockM;
+  const bool is_past_n = T::N % T::kBlockN && column >= n;
+  return 2 * ((coord.row + row) * n + column) | (is_past_tile || is_past_n ? kNowhere : 0);
 }
 
 // Once the waves that share K have added up, wave w holds quads w, w + kWavesK, and so on.
@@ -85,9 +85,9 @@ struct Share {
   Floats4 quads[kCount];
 
   template <class Visit>
-  static MXFP4_BLOCK void for_each(const typename T::Place& place, Visit visit) {
+  static MXFP4_BLOCK void for_each(const typename T::TileCoord& coord, Visit visit) {
     unroll<kCount>([&](auto i) {
-      const u32 quad = i * T::kWavesK + place.wave_k;
+      const u32 quad = i * T::kWavesK + coord.wave_k;
       if (i == 0 || (i + 1) * T::kWavesK <= T::kQuads || quad < T::kQuads) visit(i, quad);
     });
   }
@@ -99,18 +99,18 @@ using WaveSums =
     std::conditional_t<(T::kWavesK > 1), Floats4[T::kWavesN][T::kQuads][T::kWavesK][kLanes], char>;
 
 template <class T>
-MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& sums, const typename T::Place& place,
+MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& acc, const typename T::TileCoord& coord,
                                WaveSums<T>& parts) {
   Share<T> share;
   if constexpr (T::kWavesK == 1) {
-    unroll<T::kQuads>([&](auto quad) { share.quads[quad] = quad_of<T>(sums, quad); });
+    unroll<T::kQuads>([&](auto quad) { share.quads[quad] = quad_of<T>(acc, quad); });
   } else {
-    auto& ours = parts[place.wave_n];
+    auto& ours = parts[coord.wave_n];
     unroll<T::kQuads>(
-        [&](auto quad) { ours[quad][place.wave_k][lane_id()] = quad_of<T>(sums, quad); });
+        [&](auto quad) { ours[quad][coord.wave_k][lane_id()] = quad_of<T>(acc, quad); });
     lds_barrier();
-    if (T::kQuads < T::kWavesK && place.wave_k >= T::kQuads) __builtin_amdgcn_endpgm();
-    Share<T>::for_each(place, [&](auto i, u32 quad) {
+    if (T::kQuads < T::kWavesK && coord.wave_k >= T::kQuads) __builtin_amdgcn_endpgm();
+    Share<T>::for_each(coord, [&](auto i, u32 quad) {
       share.quads[i] = ours[quad][0][lane_id()];
       unroll<T::kWavesK, 1>([&](auto wave) { share.quads[i] += ours[quad][wave][lane_id()]; });
     });
@@ -119,9 +119,9 @@ MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& sums, const typename T::P
 }
 
 template <class T>
-MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& sums, const typename T::Place& place) {
+MXFP4_BLOCK Share<T> sum_waves(const typename T::Sums& acc, const typename T::TileCoord& coord) {
   __shared__ WaveSums<T> parts;
-  return sum_waves<T>(sums, place, parts);
+  return sum_waves<T>(acc, coord, parts);
 }
 
 // A lane has four columns of each of two 16x16 results side by side. Swapping with the lanes 16
@@ -138,14 +138,14 @@ MXFP4_BLOCK u32 wide_column() { return lane_id() / 16 % 2 * 16 + lane_id() / 32 
 template <class T>
 class Output {
  public:
-  MXFP4_BLOCK Output(const Problem& problem, const typename T::Place& place, u32 m, u32 n)
-      : c(problem.c, 2 * m * n), epilogue(problem), place_(place) {
+  MXFP4_BLOCK Output(const Problem& problem, const typename T::TileCoord& coord, u32 m, u32 n)
+      : c(problem.c, 2 * m * n), epilogue(problem), coord_(coord) {
     unroll<Share<T>::kCount>(
-        [&](auto i) { offsets_[i] = quad_offset<T>(place, i * T::kWavesK + place.wave_k, n); });
+        [&](auto i) { offsets_[i] = quad_offset<T>(coord, i * T::kWavesK + coord.wave_k, n); });
   }
 
-  MXFP4_BLOCK Output(const Problem& problem, const typename T::Place& place)
-      : Output(problem, place, rows_of<typename T::Dims>(problem), T::N) {}
+  MXFP4_BLOCK Output(const Problem& problem, const typename T::TileCoord& coord)
+      : Output(problem, coord, rows_of<typename T::Dims>(problem), T::N) {}
 
   // Call it while loads are in flight, and the stores can follow the last MFMA at once.
   MXFP4_BLOCK void prepare() {
@@ -157,21 +157,21 @@ class Output {
   MXFP4_BLOCK void store(const Share<T>& share) const {
     if (epilogue.is_plain()) {
       Share<T>::for_each(
-          place_, [&](auto i, u32) { c.store<Cache>(offsets_[i], to_bf16(share.quads[i])); });
+          coord_, [&](auto i, u32) { c.store<Cache>(offsets_[i], to_bf16(share.quads[i])); });
     } else {
-      Share<T>::for_each(place_, [&](auto i, u32 quad) {
-        epilogue.store<Cache>(offsets_[i], quad_column<T>(place_, quad), share.quads[i]);
+      Share<T>::for_each(coord_, [&](auto i, u32 quad) {
+        epilogue.store<Cache>(offsets_[i], quad_column<T>(coord_, quad), share.quads[i]);
       });
     }
   }
 
   // For a plain epilogue, in waves that each take all of K.
   template <Scope Cache>
-  MXFP4_BLOCK void store_wide(const typename T::Sums& sums) const {
+  MXFP4_BLOCK void store_wide(const typename T::Sums& acc) const {
     unroll<T::kMfmasM * T::kMfmasN / 2>([&](auto i) {
       constexpr u32 m = 2 * i / T::kMfmasN, n = 2 * i % T::kMfmasN;
       const u32 quad = offsets_[2 * i] - 2 * T::Op::quad_column(0);
-      c.store<Cache>(quad + 2 * wide_column(), to_wide_bf16(sums[m][n], sums[m][n + 1]));
+      c.store<Cache>(quad + 2 * wide_column(), to_wide_bf16(acc[m][n], acc[m][n + 1]));
     });
   }
 
@@ -179,7 +179,7 @@ class Output {
   const Epilogue epilogue;
 
  private:
-  const typename T::Place& place_;
+  const typename T::TileCoord& coord_;
   u32 offsets_[Share<T>::kCount];
 };
 

@@ -7,16 +7,16 @@
 
 namespace mxfp4 {
 
-// A wave's `Across` tiles of columns. Its first step is a multiple of StepMultiple.
-template <class Op, int Across, int StepMultiple = 1>
+// A wave's `MfmasN` tiles of columns. Its first step is a multiple of StepMultiple.
+template <class Op, int MfmasN, int StepMultiple = 1>
 class Weights {
   // With 16x16x128, a lane's scales for two tiles and two steps lie in one dword.
-  static constexpr int kTilesInLoad = Op::kSize == 16 && Across % 2 == 0 ? 2 : 1;
-  static constexpr bool kStartsGroup = Across * Op::kSize % 32 == 0;
+  static constexpr int kTilesInLoad = Op::kSize == 16 && MfmasN % 2 == 0 ? 2 : 1;
+  static constexpr bool kStartsGroup = MfmasN * Op::kSize % 32 == 0;
 
  public:
   static constexpr int kSteps = Op::kSize == 16 && StepMultiple % 2 == 0 ? 2 : 1;  // in a fetch
-  static constexpr int kScaleLoads = Across / kTilesInLoad;
+  static constexpr int kScaleLoads = MfmasN / kTilesInLoad;
 
   struct Scales {
     u32 words[kScaleLoads];
@@ -30,13 +30,13 @@ class Weights {
   };
 
   struct Fetched {
-    Words4 values[kSteps][Across];
+    Words4 values[kSteps][MfmasN];
     Scales scales;
 
-    MXFP4_BLOCK void accumulate(typename Op::Sums (&sums)[Across], int step, Words4 a,
+    MXFP4_BLOCK void accumulate(typename Op::Sums (&acc)[MfmasN], int step, Words4 a,
                                 u32 a_scale) const {
-      unroll<Across>([&](auto tile) {
-        Op::accumulate(sums[tile], a, a_scale, values[step][tile], scales.at(step, tile));
+      unroll<MfmasN>([&](auto tile) {
+        Op::accumulate(acc[tile], a, a_scale, values[step][tile], scales.at(step, tile));
       });
     }
   };
@@ -89,9 +89,9 @@ class Weights {
   MXFP4_BLOCK Fetched fetch(u32 step) const {
     Fetched result;
     result.scales = fetch_scales(step);
-    unroll<kSteps * Across>([&](auto i) {
-      result.values[i / Across][i % Across] = values.load<Words4>(
-          value_offset(i % Across) + step_offset(i / Across), step_offset(step));
+    unroll<kSteps * MfmasN>([&](auto i) {
+      result.values[i / MfmasN][i % MfmasN] = values.load<Words4>(
+          value_offset(i % MfmasN) + step_offset(i / MfmasN), step_offset(step));
     });
     return result;
   }

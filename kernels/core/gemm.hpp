@@ -43,7 +43,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
   using Format = typename Pipeline::Format;
   using A = LoaderA<T, Pipeline, Scheduler>;
   constexpr u32 kChunks = KIterator<T, Pipeline::kStagger>::kChunks,
-                kScaleWords = ceil_div(T::kRows, 32);
+                kScaleWords = ceil_div(T::kBlockM, 32);
   static_assert(T::Op::kSize == 16, "the operands are laid out for the 16x16x128 MFMA");
   static_assert(!kAlternates || T::kWaves == 8, "alternating takes two waves on each SIMD");
   __shared__ union {
@@ -58,7 +58,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
     return __builtin_elementwise_min(current + count, current + count - A::kBuffers);
   };
   const auto buffer = [&](u32 count) -> auto& {
-    return lds.buffers[after(count)][tile.place.wave_k];
+    return lds.buffers[after(count)][tile.coord.wave_k];
   };
   const auto meet = [] { kAlternates || T::kWavesN > 1 ? lds_barrier() : wave_barrier(); };
   const bool is_late = wave_id<T::kWaves>() >= T::kWaves / 2;
@@ -83,7 +83,7 @@ __global__ __launch_bounds__(T::kThreads, kWavesForPlainRegisters) void gemm(
   // Left to itself the compiler may make this a call, which moves all the sums to scratch.
   const auto take_chunk = [&](u32 chunk, auto slot, u32 left) __attribute__((always_inline)) {
     constexpr int kSlot = slot;
-    const u32 row = Op::lane_row() % T::kRows;  // lanes past the tile's rows repeat one
+    const u32 row = Op::lane_row() % T::kBlockM;  // lanes past the tile's rows repeat one
     const auto& group = buffer(0);
     u32 a_scales[kScaleWords];
     unroll<kScaleWords>(

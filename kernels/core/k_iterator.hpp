@@ -18,9 +18,9 @@ class KIterator {
   static constexpr u32 kChunks = ceil_div(kGroups, T::kWavesK* T::kSplitK);
   static constexpr bool kIsRagged = kBlocks % kGroupBlocks != 0;
 
-  MXFP4_BLOCK explicit KIterator(const typename T::Place& place)
-      : first_(place.split * kChunks * T::kWavesK + place.wave_k),
-        order_((place.row / T::kRows + place.column / T::kColumns) % 4 * Stagger) {}
+  MXFP4_BLOCK explicit KIterator(const typename T::TileCoord& coord)
+      : first_(coord.split * kChunks * T::kWavesK + coord.wave_k),
+        order_((coord.row / T::kBlockM + coord.column / T::kBlockN) % 4 * Stagger) {}
 
   // For the scalar part of a load's offset. Past the wave's last group, the load gives zeros.
   MXFP4_BLOCK u32 offset(u32 chunk, u32 group_bytes) const {

@@ -16,12 +16,12 @@ constexpr u32 kGroupSteps = kGroupBlocks / Op::kBlocks, kLdsBytes = 160 * 1024;
 
 // One group of A, with its scales shuffled as B's are. A row's pieces stand in the order in which
 // the lanes read them, by step, then by `i` of the format, then by block.
-template <u32 Rows, class Format>
+template <u32 BlockM, class Format>
 struct GroupOfA {
   static constexpr u32 kRowPieces = kGroupBlocks * Format::kPieces,
                        kStepPieces = kRowPieces / kGroupSteps;
-  Words4 values[Rows][kRowPieces];
-  u32 scales[ceil_div(Rows, 32)][kLanes];
+  Words4 values[BlockM][kRowPieces];
+  u32 scales[ceil_div(BlockM, 32)][kLanes];
 
   // This spreads 16 rows' reads of one position over all the banks. It is its own inverse.
   static MXFP4_BLOCK u32 swizzled(u32 row, u32 position) {
@@ -72,20 +72,20 @@ template <class T, class Pipeline, class Tile>
 class FusedA {
   using Format = typename Pipeline::Format;
   static constexpr u32 kThreads = T::kWavesN * kLanes;  // that share a group
-  static constexpr u32 kBlockLanes = T::kRows * kGroupBlocks * 2 >= kThreads ? 2 : 4;
+  static constexpr u32 kBlockLanes = T::kBlockM * kGroupBlocks * 2 >= kThreads ? 2 : 4;
   static constexpr u32 kRowThreads = kGroupBlocks * kBlockLanes, kPassRows = kThreads / kRowThreads;
-  static constexpr u32 kPasses = T::kRows / kPassRows;
-  static_assert(T::kRows % kPassRows == 0, "each thread must get a whole part of A: more rows");
+  static constexpr u32 kPasses = T::kBlockM / kPassRows;
+  static_assert(T::kBlockM % kPassRows == 0, "each thread must get a whole part of A: more rows");
 
  public:
-  using Group = GroupOfA<T::kRows, Format>;
+  using Group = GroupOfA<T::kBlockM, Format>;
   // A tall tile has no registers to spare.
-  static constexpr u32 kAhead = T::kRows > 64 ? 1 : Pipeline::kStages, kBuffers = 2;
+  static constexpr u32 kAhead = T::kBlockM > 64 ? 1 : Pipeline::kStages, kBuffers = 2;
 
   MXFP4_BLOCK FusedA(const MatrixA& a, const Tile& tile)
       : a_(a),
         values_(a.value_buffer(2 * T::K)),
-        k_(tile.place),
+        k_(tile.coord),
         row_(thread_id() % kThreads / kRowThreads),
         part_(thread_id() % kRowThreads),
         starts_(tile, row_, a.row_bytes, [&](u32) { return part_ * (2 * kBlock / kBlockLanes); }) {}
@@ -131,11 +131,11 @@ class PackedA {
   // A pass of all the threads covers so many rows of values, or of scales.
   static constexpr u32 kValueRows = T::kWavesN * kLanes / kRowPieces,
                        kScaleRows = kValueRows * Format::kPieces;
-  static constexpr u32 kValuePasses = ceil_div(T::kRows, kValueRows);
-  static constexpr u32 kScalePasses = Format::kHasScales ? ceil_div(T::kRows, kScaleRows) : 1;
+  static constexpr u32 kValuePasses = ceil_div(T::kBlockM, kValueRows);
+  static constexpr u32 kScalePasses = Format::kHasScales ? ceil_div(T::kBlockM, kScaleRows) : 1;
 
  public:
-  using Group = GroupOfA<round_up(T::kRows, kScaleRows), Format>;
+  using Group = GroupOfA<round_up(T::kBlockM, kScaleRows), Format>;
   // It leaves room for eight waves on a CU, and for a scheduler that sorts.
   static constexpr u32 kRoom = kLdsBytes / ceil_div(8, T::kWaves) - Tile::kGathers * 12 * 1024;
   static constexpr u32 kFitting = kRoom / (T::kWavesK * sizeof(Group));
@@ -145,9 +145,9 @@ class PackedA {
   MXFP4_BLOCK PackedA(const MatrixA& a, const Tile& tile)
       : values_(a.value_buffer(T::K / 2 * Format::kPieces)),
         scales_(Format::kHasScales ? a.scale_buffer(T::K) : Buffer(nullptr, 0)),
-        k_(tile.place),
+        k_(tile.coord),
         scale_group_bytes_(a.scale_group_bytes),
-        wave_(tile.place.wave_n),
+        wave_(tile.coord.wave_n),
         value_starts_(tile, row_of(kRowPieces), a.row_bytes,
                       [&](u32 pass) { return 16 * own_piece(pass); }),
         scale_starts_(tile, row_of(kGroupBlocks), a.scale_row_bytes,
@@ -210,7 +210,7 @@ class DirectB {
   MXFP4_BLOCK explicit DirectB(const Tile& tile)
       : values_(tile.b, T::N * (T::K / 2)),
         scales_(tile.b_scale, T::N * scale_columns(T::K)),
-        k_(tile.place) {
+        k_(tile.coord) {
     unroll<kPairs>([&](auto pair) { columns_[pair] = tile.column(pair); });
   }
 

@@ -21,10 +21,10 @@ struct Activate {
   template <class Tile>
   static MXFP4_BLOCK void finish(const typename T::Sums& acc, Shared& lds, const Tile& tile,
                                  const Call& call) {
-    const u32 wave_k = tile.place.wave_k;
+    const u32 wave_k = tile.coord.wave_k;
     if constexpr (kIsPaired) {
       // Each hands every other 16 rows to its neighbour.
-      const u32 wave = tile.place.wave_n, is_second = wave % 2;
+      const u32 wave = tile.coord.wave_n, is_second = wave % 2;
       const auto pick = [&](Floats4 first, Floats4 second) { return is_second ? second : first; };
       unroll<T::kMfmasM>([&](auto i) {
         lds[wave ^ 1][i][lane_id()] = pick(acc[i | 1][i % 2], acc[i & -2][i % 2]);
@@ -42,7 +42,7 @@ struct Activate {
       unroll<T::kMfmasM>([&](auto m) { store(acc[m], m, tile, call); });
     } else {
       // The waves along K add up, and each takes some of the MFMAs' rows.
-      auto& parts = lds[tile.place.wave_n];
+      auto& parts = lds[tile.coord.wave_n];
       unroll<T::kQuads>([&](auto quad) { parts[quad][wave_k][lane_id()] = quad_of<T>(acc, quad); });
       lds_barrier();
       for (u32 m = T::kWavesK - 1 - wave_k; m < T::kMfmasM && 16 * m < tile.tile.count;
@@ -99,12 +99,12 @@ struct Activate {
 constexpr u32 kSortThreads = 1024;
 
 // The first workgroup sorts, and the others quantize x.
-template <class Dims, class Format, u32 Rows>
+template <class Dims, class Format, u32 BlockM>
 __global__ __launch_bounds__(kSortThreads) void sort_and_quantize(MatrixA x, Call call) {
   const u32 workgroup = __builtin_amdgcn_workgroup_id_x();
   if (workgroup == 0)
-    return sort_all<Dims::kTokens * Dims::kTopK, Dims::kExperts, Rows, kSortThreads>(call.problem,
-                                                                                     call.sorted);
+    return sort_all<Dims::kTokens * Dims::kTopK, Dims::kExperts, BlockM, kSortThreads>(call.problem,
+                                                                                       call.sorted);
   x.is_half = false;
   if constexpr (Format::kHasScales)
     quantize_a::quantize_part<Dims::kHidden, Format>(x, call.x,
@@ -112,14 +112,14 @@ __global__ __launch_bounds__(kSortThreads) void sort_and_quantize(MatrixA x, Cal
 }
 
 // With Fused it is one launch, in which each workgroup sorts and quantizes for itself.
-template <class Dims_, class Format_, int Rows, int WaveColumns, int WavesN, int WavesK, int Stages,
-          bool Fused>
+template <class Dims_, class Format_, int BlockM, int WaveColumns, int WavesN, int WavesK,
+          int Stages, bool Fused>
 struct GateUp {
   using Dims = Dims_;
   using Format = Format_;
-  static constexpr u32 kRows = Rows, H = Dims::kHidden;
-  using T = Tiling<mxfp4::Dims<Rows, 2 * Dims::kIntermediate, H>, 16, Rows, WaveColumns * WavesN,
-                   WavesN, WavesK>;
+  static constexpr u32 kBlockM = BlockM, H = Dims::kHidden;
+  using T = Tiling<mxfp4::Dims<BlockM, 2 * Dims::kIntermediate, H>, 16, BlockM,
+                   WaveColumns * WavesN, WavesN, WavesK>;
 
   static void launch(const Call& call) {
     const Problem& problem = call.problem;
@@ -127,7 +127,7 @@ struct GateUp {
     x.rounding = {problem.step_up, problem.tie_bits};
     if constexpr (!Fused) {
       const u32 threads = Format::kHasScales * quantize_a::threads_for(problem.tokens, H);
-      hipLaunchKernelGGL((sort_and_quantize<Dims, Format, Rows>),
+      hipLaunchKernelGGL((sort_and_quantize<Dims, Format, BlockM>),
                          dim3(1 + ceil_div(threads, kSortThreads)), dim3(kSortThreads), 0,
                          problem.queue, x, call);
       if (Format::kHasScales) x = MatrixA::quantized_in(call.x, problem.tokens, H, Format::kPieces);
@@ -141,7 +141,7 @@ struct GateUp {
  private:
   template <template <class, class, class> class LoaderA>
   static void multiply(const MatrixA& x, const Call& call) {
-    using Pipeline = core::Pipeline<Stages, (T::kWaves == 8 && Rows * Format::kPieces >= 128), 0,
+    using Pipeline = core::Pipeline<Stages, (T::kWaves == 8 && BlockM * Format::kPieces >= 128), 0,
                                     kCached, Format>;
     core::launch<T, GateUpTile<T, Dims, Fused>, LoaderA, Activate<T, Dims, Format>, Pipeline>(
         ExpertTile<T>::workgroups(call.tiles), x, call.problem.w13, call.problem.w13_scale, call,

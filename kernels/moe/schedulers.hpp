@@ -16,7 +16,7 @@ template <class T>
 struct ExpertTile {
   using Call = moe::Call;
   const uint8_t *b, *b_scale;
-  typename T::Place place;
+  typename T::TileCoord coord;
   Tile tile;
   bool is_idle;
 
@@ -41,7 +41,7 @@ struct ExpertTile {
   }
 
   MXFP4_BLOCK ExpertTile(const uint8_t* weights, const uint8_t* scales, Tile tile)
-      : place(T::place_of(0, across(), wave_id<T::kWaves>())), tile(tile), is_idle(!tile.count) {
+      : coord(T::coord_of(0, across(), wave_id<T::kWaves>())), tile(tile), is_idle(!tile.count) {
     const Matrix matrix(weights, scales, tile.expert, T::N, T::K);
     b = matrix.values, b_scale = matrix.scales;
   }
@@ -56,7 +56,7 @@ struct ExpertTile {
 // are 32 of the gate and the same 32 of up, which make one block of h.
 template <class T, class Dims, bool SortsItself>
 struct GateUpTile : ExpertTile<T> {
-  using Sort = OwnSort<Dims::kTokens * Dims::kTopK, Dims::kExperts, T::kRows, T::kThreads>;
+  using Sort = OwnSort<Dims::kTokens * Dims::kTopK, Dims::kExperts, T::kBlockM, T::kThreads>;
   static constexpr bool kGathers = true;
   const Call& call;
 
@@ -72,16 +72,16 @@ struct GateUpTile : ExpertTile<T> {
   }
 
   // The wave's first in h.
-  MXFP4_BLOCK u32 h_column() const { return this->place.column / 64 * 32; }
+  MXFP4_BLOCK u32 h_column() const { return this->coord.column / 64 * 32; }
 
   MXFP4_BLOCK u32 column(u32 pair) const {
-    const u32 own = this->place.column + 32 * pair;
+    const u32 own = this->coord.column + 32 * pair;
     return is_interleaved(call.problem) ? own : h_column() + own / 32 % 2 * Dims::kIntermediate;
   }
 
   // If it has done its own sorting, the tile's first wave writes that down for the second GEMM.
   MXFP4_BLOCK void publish() const {
-    if (!SortsItself || this->place.column || this->place.wave_k) return;
+    if (!SortsItself || this->coord.column || this->coord.wave_k) return;
     for (u32 row = lane_id(); row < this->tile.count; row += kLanes)
       call.sorted.rows[this->tile.first + row] = {pair_of(row),
                                                   weight_of(call.problem, pair_of(row))};
@@ -130,7 +130,7 @@ struct DownTile : ExpertTile<T> {
   }
 
   MXFP4_BLOCK u32 row_of_a(u32 row) const { return this->tile.first + row; }
-  MXFP4_BLOCK u32 column(u32 pair) const { return this->place.column + 32 * pair; }
+  MXFP4_BLOCK u32 column(u32 pair) const { return this->coord.column + 32 * pair; }
 };
 
 }  // namespace mxfp4::moe

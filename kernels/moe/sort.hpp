@@ -1,4 +1,4 @@
-// Sorts the pairs by expert, and cuts each expert's into tiles of at most `Rows`.
+// Sorts the pairs by expert, and cuts each expert's into tiles of at most `BlockM`.
 //
 //   pairs    0  1  2  3  4  5  6  7        rows    1  4  6 | 2 | 0  3  7
 //   expert   3  0  1  3  0 -1  0  3        tiles  {0, 0, 2} {0, 2, 1} {1, 3, 1} {3, 4, 2} {3, 6, 1}
@@ -39,7 +39,7 @@ MXFP4_BLOCK u32 sum_before(u32 value) {
 }
 
 // How many pairs each expert has, in LDS. A lane looks after kEach experts in a row.
-template <u32 Experts, u32 Rows, u32 Threads>
+template <u32 Experts, u32 BlockM, u32 Threads>
 struct Histogram {
   static constexpr u32 kEach = ceil_div(Experts, kLanes);
   u32 counts[kEach * kLanes];
@@ -61,12 +61,12 @@ struct Histogram {
     u32 own[kEach], rows = 0, tiles = 0;
     unroll<kEach>([&](auto i) {
       own[i] = counts[kEach * lane_id() + i];
-      rows += own[i], tiles += ceil_div(own[i], Rows);
+      rows += own[i], tiles += ceil_div(own[i], BlockM);
     });
     u32 row = sum_before(rows), tile = sum_before(tiles);
     unroll<kEach>([&](auto i) {
       visit(Tile{kEach * lane_id() + i, row, own[i]}, tile);
-      row += own[i], tile += ceil_div(own[i], Rows);
+      row += own[i], tile += ceil_div(own[i], BlockM);
     });
     return __builtin_amdgcn_readlane(tile, kLanes - 1);
   }
@@ -78,13 +78,13 @@ MXFP4_BLOCK float weight_of(const Problem& problem, u32 pair) {
 
 // One workgroup sorts them all. The order within an expert is that of the atomics, and cannot
 // change the result, since each row is computed on its own.
-template <u32 Pairs, u32 Experts, u32 Rows, u32 Threads>
+template <u32 Pairs, u32 Experts, u32 BlockM, u32 Threads>
 MXFP4_BLOCK void sort_all(const Problem& problem, Sorted sorted) {
   // A thread loads so many pairs at once. If those are all, it keeps them, and the rows go through
   // LDS, from which they can be stored in order.
   constexpr u32 kBatch = smaller(ceil_div(Pairs, Threads), 6);
   constexpr bool kIsOneBatch = Pairs <= kBatch * Threads;
-  __shared__ Histogram<Experts, Rows, Threads> histogram, cursors;
+  __shared__ Histogram<Experts, BlockM, Threads> histogram, cursors;
   __shared__ Row staged[kIsOneBatch ? Pairs : 1];
   const u32 pairs = problem.tokens * problem.top_k;
   u32 experts[kBatch];
@@ -113,11 +113,11 @@ MXFP4_BLOCK void sort_all(const Problem& problem, Sorted sorted) {
   const u32 wave = wave_id<kWaves>();
   const u32 tiles = histogram.scan([&](Tile all, u32 first_tile) {
     if (wave == 0) cursors.counts[all.expert] = all.first;
-    for (u32 i = wave; i * Rows < all.count; i += kWaves)
-      sorted.tiles[first_tile + i] = {all.expert, all.first + i * Rows,
-                                      smaller(all.count - i * Rows, Rows)};
+    for (u32 i = wave; i * BlockM < all.count; i += kWaves)
+      sorted.tiles[first_tile + i] = {all.expert, all.first + i * BlockM,
+                                      smaller(all.count - i * BlockM, BlockM)};
   });
-  for (u32 i = tiles + thread_id(); i < most_tiles(pairs, Experts, Rows); i += Threads)
+  for (u32 i = tiles + thread_id(); i < most_tiles(pairs, Experts, BlockM); i += Threads)
     sorted.tiles[i] = {};
   lds_barrier();
   for_each_pair([&](u32 expert, Row row) {
@@ -132,7 +132,7 @@ MXFP4_BLOCK void sort_all(const Problem& problem, Sorted sorted) {
 
 // With few pairs, a launch for the sort costs more than it does for every workgroup to find its own
 // tile. They must agree, so here an expert's pairs keep their order.
-template <u32 Pairs, u32 Experts, u32 Rows, u32 Threads>
+template <u32 Pairs, u32 Experts, u32 BlockM, u32 Threads>
 class OwnSort {
   static constexpr u32 kLoads = ceil_div(Pairs, Threads), kWaves = Threads / kLanes;
 
@@ -152,8 +152,8 @@ class OwnSort {
     Tile found = {};
     u32 skipped = 0;  // of its pairs, which earlier tiles have
     histogram_.scan([&](Tile all, u32 first_tile) {
-      if (const u32 before = (number - first_tile) * Rows; before < all.count)
-        found = {all.expert, all.first + before, smaller(all.count - before, Rows)},
+      if (const u32 before = (number - first_tile) * BlockM; before < all.count)
+        found = {all.expert, all.first + before, smaller(all.count - before, BlockM)},
         skipped = before;
     });
     const uint64_t finders = __builtin_amdgcn_ballot_w64(found.count);
@@ -170,18 +170,18 @@ class OwnSort {
       const bool is_ours = experts_[pair] == found.expert;
       const uint64_t ours = __builtin_amdgcn_ballot_w64(is_ours);
       const u32 place = __builtin_amdgcn_mbcnt_hi(ours >> 32, __builtin_amdgcn_mbcnt_lo(ours, row));
-      if (is_ours && place < Rows) pairs_[wave_id<kWaves>()][place] = pair;
+      if (is_ours && place < BlockM) pairs_[wave_id<kWaves>()][place] = pair;
       row += __builtin_popcountll(ours);
     });
     wave_barrier();
     return found;
   }
 
-  MXFP4_BLOCK u32 pair_of(u32 row) const { return pairs_[wave_id<kWaves>()][row % Rows]; }
+  MXFP4_BLOCK u32 pair_of(u32 row) const { return pairs_[wave_id<kWaves>()][row % BlockM]; }
 
  private:
-  Histogram<Experts, Rows, Threads> histogram_;
-  uint16_t experts_[kLoads * Threads], pairs_[kWaves][Rows];
+  Histogram<Experts, BlockM, Threads> histogram_;
+  uint16_t experts_[kLoads * Threads], pairs_[kWaves][BlockM];
 };
 
 }  // namespace mxfp4::moe

@@ -16,14 +16,14 @@ struct Call {
   uint16_t* outputs;  // bf16 [pairs, hidden], each times its weight
 };
 
-template <class Dims, class Format, u32 Rows, bool KeepsOutputs>
+template <class Dims, class Format, u32 BlockM, bool KeepsOutputs>
 struct Workspace {
   static constexpr u32 H = Dims::kHidden, I = Dims::kIntermediate;
   // A batch whose outputs would outgrow 32-bit offsets is done in parts.
   static constexpr u32 kParts = 1 + 2ull * Dims::kTokens * Dims::kTopK * (H + I) / (3u << 29);
   static constexpr u32 kTokens = ceil_div(Dims::kTokens, kParts), kPairs = kTokens * Dims::kTopK;
 
-  static constexpr u32 kRowsAt = sizeof(Tile) * most_tiles(kPairs, Dims::kExperts, Rows);
+  static constexpr u32 kRowsAt = sizeof(Tile) * most_tiles(kPairs, Dims::kExperts, BlockM);
   static constexpr u32 kXAt = round_up(kRowsAt + sizeof(Row) * kPairs, 256);
   static constexpr u32 kHAt =
       kXAt + Format::kHasScales * MatrixA::bytes(kTokens, H, Format::kPieces);
@@ -43,7 +43,7 @@ struct Workspace {
       const u32 pairs = part.tokens * Dims::kTopK;
       run(Call{part,
                {reinterpret_cast<Tile*>(base), reinterpret_cast<Row*>(base + kRowsAt)},
-               most_tiles(pairs, Dims::kExperts, Rows),
+               most_tiles(pairs, Dims::kExperts, BlockM),
                base + kXAt,
                MatrixA::quantized_in(base + kHAt, pairs, I, Format::kPieces),
                reinterpret_cast<uint16_t*>(base + kOutputsAt)});

@@ -19,18 +19,18 @@ __global__ __launch_bounds__(64 * Waves) void gemm(const uint16_t* a, const uint
   const int column = first_column + Op::lane_row();
   const Buffer rows(a, 2 * m * K);  // rows past the last read as zeros
 
-  Op::Sums sums = {};
+  Op::Sums acc = {};
   for (int step = 0; step < K / 128; ++step) {
     const int block = 4 * step + Op::lane_block();
     const Quantized<> ours = quantize(RawBlock<>::load(rows, 2 * (row * K + 32 * block)));
     const Words4 weights = *reinterpret_cast<const Words4*>(b + weight_offset(column, block, K));
     const uint8_t scale = b_scale[scale_offset(column, block, K)];
-    Op::accumulate(sums, ours.values, ours.scale, weights, scale);
+    Op::accumulate(acc, ours.values, ours.scale, weights, scale);
   }
 
   // Each lane holds four adjacent columns of its row.
   if (row < m) {
-    *reinterpret_cast<Words2*>(c + row * N + first_column + Op::quad_column(0)) = to_bf16(sums);
+    *reinterpret_cast<Words2*>(c + row * N + first_column + Op::quad_column(0)) = to_bf16(acc);
   }
 }
 
