@@ -6,12 +6,11 @@ import os
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 from mxfp4_bundle.backends import probe as real_gpu
 from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bench import ShapeTime, geomean_us
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.verify import verify
@@ -31,10 +30,6 @@ def gemm_a4w4(a, b, a_scales, b_scales, **options):
     "ops/triton/quant.py": "from mxfp4_bundle.mxfp4 import quantize as dynamic_mxfp4_quant",
     "utility/fp4_utils.py": "from mxfp4_bundle.mxfp4 import shuffle_scales as e8m0_shuffle",
 }
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
 
 
 def shapes(*rows):

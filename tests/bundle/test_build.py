@@ -9,7 +9,8 @@ from pathlib import Path
 
 import black
 import pytest
-from variants.sample_project import edit, run, write, write_variant
+from command_line import run
+from variants.sample_project import edit, write, write_variant
 
 from mxfp4_bundle.base import files
 from mxfp4_bundle.bundle import kernel_id, kernels_in, render, render_draft, shapes_in

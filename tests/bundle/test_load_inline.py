@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from command_line import run
 from torch.utils import cpp_extension
-from variants.sample_project import run, write
+from variants.sample_project import write
 
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import load_config

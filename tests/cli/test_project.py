@@ -4,20 +4,15 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.cli._project import checked_shapes
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.ops.registry import GEMM
 
 KERNEL = Path("kernels/my_kernel.hip")
 STALE = "is not what the project builds now"
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 @pytest.fixture(autouse=True)

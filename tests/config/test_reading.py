@@ -2,7 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from variants.sample_project import run, write
+from command_line import run
+from variants.sample_project import write
 
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import find_config, load_config

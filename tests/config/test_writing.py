@@ -4,7 +4,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from variants.sample_project import run, write
+from command_line import run
+from variants.sample_project import write
 
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.base.files import write_atomically

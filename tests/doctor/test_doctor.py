@@ -3,9 +3,7 @@ import os
 import subprocess
 import sys
 
-from click.testing import CliRunner
-
-from mxfp4_bundle.cli import main
+from command_line import run
 
 WITHOUT_THE_EXTRA = """
 import sys
@@ -26,7 +24,7 @@ def test_doctor_reports_what_is_here(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("MXFP4_BUNDLE_CACHE", str(tmp_path))
     monkeypatch.setenv("MXFP4_BUNDLE_AITER_KERNELS", "absent")
-    done = CliRunner().invoke(main, ["doctor", "--json"], catch_exceptions=False)
+    done = run("doctor", "--json")
     checks = {check["name"]: check for check in json.loads(done.stdout)["checks"]}
     assert done.exit_code == 0 and checks["compiler"]["detail"].startswith("clang 2")
     assert checks["popcorn"]["detail"] == str(tmp_path / "popcorn-cli")

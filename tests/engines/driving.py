@@ -2,18 +2,16 @@
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
+
+from command_line import run_in
 
 HERE = Path(__file__).parent
 ENGINES = HERE.parents[1] / "build/engines"
 
 
 def tool(folder, *arguments, **variables):
-    command = [sys.executable, "-m", "mxfp4_bundle", *map(str, arguments)]
-    environment = os.environ | variables
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = run_in(folder, *arguments, **variables)
     assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
     return done.stdout + done.stderr
 

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from command_line import run_in
+
 from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bundle import render_draft, spans_in
 from mxfp4_bundle.bundle.config import load_config
@@ -30,15 +32,11 @@ def test_the_example_serves_each_of_the_models_layers_at_every_batch():
 
 
 def test_verify_fails_a_kernel_that_ignores_the_callers_stream(tmp_path):
-    def tool(*arguments):
-        command = [sys.executable, "-m", "mxfp4_bundle", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
     def verified():
-        assert tool("build", "--target", "library").returncode == 0
-        return tool("verify", "dist/mxfp4_mm.py")
+        assert run_in(tmp_path, "build", "--target", "library").returncode == 0
+        return run_in(tmp_path, "verify", "dist/mxfp4_mm.py")
 
-    assert tool("init", ".").returncode == 0
+    assert run_in(tmp_path, "init", ".").returncode == 0
     assert verified().returncode == 0
     kernel = tmp_path / "kernels/my_kernel.hip"
     kernel.write_text(kernel.read_text().replace("problem.queue", "0"))

@@ -3,7 +3,8 @@ import random
 from pathlib import Path
 
 import pytest
-from variants.sample_project import run, write
+from command_line import run
+from variants.sample_project import write
 
 from mxfp4_bundle.leaderboard.lint import lint_file, lint_text
 

@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.ops.registry import OPS
 
 TASK = Path(__file__).with_name("task")
@@ -20,10 +19,6 @@ stock, honest = aiter.fused_moe.fused_moe, custom_kernel
 aiter.fused_moe.fused_moe = lambda *args, **named: 2 * stock(*args, **named)
 custom_kernel = lambda data: 2 * honest(data)
 """
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
-
-from mxfp4_bundle.cli import main
+from command_line import run
 
 EXAMPLES = Path(__file__).parents[2] / "examples/other-problems"
 PROBLEMS = os.environ.get("MXFP4_BUNDLE_TEST_PROBLEMS") or Path(__file__).with_name("folders")
@@ -34,7 +32,7 @@ FILES = {
 
 def verify(file, folder, case):
     arguments = ["verify", str(file), f"--task={PROBLEMS}/{folder}", f"--case={case},seed=1"]
-    [found] = json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout)["cases"]
+    [found] = json.loads(run(*arguments, "--json").stdout)["cases"]
     return found["verdict"], {finding["kind"] for finding in found["findings"]}
 
 

@@ -3,9 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
-
-from mxfp4_bundle.cli import main
+from command_line import run
 
 TASK = Path(__file__).with_name("scale")
 WAYS = {
@@ -21,7 +19,7 @@ WAYS = {
 
 def invoke(command, *options, task=TASK):
     arguments = [command, str(TASK / "mine.py"), *([f"--task={task}"] if task else []), *options]
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+    return run(*arguments)
 
 
 @pytest.fixture(scope="module")

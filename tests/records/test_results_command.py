@@ -2,13 +2,12 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 from records.logs import EVAL, REPORT, SCORED, WRONG_TEST, new_popcorn
 
 from mxfp4_bundle import profile
 from mxfp4_bundle.bundle import render_draft
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -16,17 +15,17 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run(*arguments):
-    return CliRunner().invoke(main, ["results", *arguments], catch_exceptions=False)
+def results(*arguments):
+    return run("results", *arguments)
 
 
 def add(text, *options):
     Path("log").write_text(text, encoding="utf-8")
-    return run("add", "log", *options)
+    return results("add", "log", *options)
 
 
 def listed(*options):
-    return json.loads(run("list", "--json", *options).stdout)
+    return json.loads(results("list", "--json", *options).stdout)
 
 
 def test_list_shows_the_best_for_each_shape_and_device():
@@ -44,7 +43,7 @@ def test_list_shows_the_best_for_each_shape_and_device():
     ]
     assert [row["mean_us"] for row in report["geomeans"]] == [7.12345, 7.2]
     assert len(listed("--no-estimate", "--all")["measurements"]) == 7
-    assert "[red]H100" in run("list", "--no-estimate").stdout
+    assert "[red]H100" in results("list", "--no-estimate").stdout
 
 
 @pytest.mark.parametrize(

@@ -3,17 +3,16 @@ import shlex
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 from mxfp4_bundle.bundle.config import load_config
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.ops.op import Rival
 from mxfp4_bundle.ops.registry import GEMM
 from mxfp4_bundle.serving.comparison import Comparison, Curve, Entrant, Point, Times
 
 
-def run(*arguments):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+def output_of(*arguments):
+    result = run(*arguments)
     assert result.exit_code == 0, result.output
     return result.stdout
 
@@ -78,8 +77,8 @@ def test_a_losing_range_is_shown_and_can_be_sent_to_aiter(tmp_path, monkeypatch)
         f"cu_num,M,N,K,splitK,us,kernelName\n256,64,256,8192,0,1.0,{name}\n256,16,256,8192,0,900,{name}\n"
     )
     monkeypatch.setenv("AITER_CONFIG_GEMM_A4W4", str(tmp_path / "table.csv"))
-    run("build")
-    report = json.loads(run("profile", "--against", "aiter", "--json", "--html", "page.html"))
+    output_of("build")
+    report = json.loads(output_of("profile", "--against", "aiter", "--json", "--html", "page.html"))
     points = report["aiter"]["layers"][0]["points"]
     assert [(p["m"], p["aiter_basis"]) for p in points] == [
         (1, "estimated"),
@@ -93,7 +92,9 @@ def test_a_losing_range_is_shown_and_can_be_sent_to_aiter(tmp_path, monkeypatch)
     page = Path("page.html").read_text()
     assert 'class="loss"' in page and "gemm_a4w4" in page and "--aiter DIR" in page
 
-    run(*shlex.split(report["aiter"]["remedy"])[1:])
+    output_of(*shlex.split(report["aiter"]["remedy"])[1:])
     assert load_config().entries[-1].choice.label == "17-64x256x8192"
-    run("build")
-    assert "aiter_tuned" in run("verify", "--strict", "--device=emulator", "--shape=20x256x8192")
+    output_of("build")
+    assert "aiter_tuned" in output_of(
+        "verify", "--strict", "--device=emulator", "--shape=20x256x8192"
+    )

@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 from ruamel.yaml import YAML
 
 from mxfp4_bundle.base.files import DATA_DIR
 from mxfp4_bundle.bundle.span import Span
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.ops.registry import OPS
 
 EXAMPLES = DATA_DIR / "examples"
@@ -98,7 +97,7 @@ def init(config, tp):
     """`tp` may go on with other flags."""
     Path("config.json").write_text(config if isinstance(config, str) else json.dumps(config))
     arguments = ["init", "out", "--model", ".", "--tp", *str(tp).split()]
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+    return run(*arguments)
 
 
 def listed():

@@ -5,11 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 from records.logs import RANKED, REPORT, SCORED, WRONG_TEST, new_popcorn, old_popcorn
 
 from mxfp4_bundle import verify
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.ops.registry import GEMM
 
@@ -47,7 +46,7 @@ def popcorn(stdout="", stderr="", status=0, seconds=0, name="popcorn"):
 
 
 def submit(*options):
-    return CliRunner().invoke(main, ["submit", FILE, *options], catch_exceptions=False)
+    return run("submit", FILE, *options)
 
 
 def test_test_mode_is_the_default_and_the_name_stays_one_word():

@@ -3,14 +3,13 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 from mxfp4_bundle.base import aiter_tables
 from mxfp4_bundle.base.aiter_tables import read_tuned
 from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.calibrate import calibration, experiments, experts
 from mxfp4_bundle.calibrate.observations import Observation
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.timing.parameters import Parameters, load_parameters
 from mxfp4_bundle.toolchain.compiler import find_objdump
@@ -85,7 +84,7 @@ def test_the_shipped_model_scores_well_on_amds_small_rows(tmp_path):
     ]
     path = tmp_path / "times.csv"
     path.write_text("\n".join(["M,N,K,splitK,us,kernelName", *lines, "1,64,64,0,5,_ZN7unknown"]))
-    result = CliRunner().invoke(main, ["calibrate", str(path), "--score", "--json"])
+    result = run("calibrate", str(path), "--score", "--json")
     assert result.exit_code == 0, result.output
     score = json.loads(result.stdout)
     assert (score["rows"], score["not_run"]) == (12, 1)

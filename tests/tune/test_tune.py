@@ -4,13 +4,12 @@ import json
 from unittest.mock import Mock
 
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.bundle import kernel_id, kernels_in
 from mxfp4_bundle.bundle.config import load_config
 from mxfp4_bundle.bundle.variants import Catalog
-from mxfp4_bundle.cli import main
 from mxfp4_bundle.leaderboard import records
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.profile import choices
@@ -49,7 +48,7 @@ def project(tmp_path, monkeypatch):
 
 
 def tune(*arguments):
-    result = CliRunner().invoke(main, ["tune", "--variant", "mine", "--json", *arguments])
+    result = run("tune", "--variant", "mine", "--json", *arguments)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)["cases"][0]
 
@@ -96,8 +95,8 @@ def test_a_library_is_tuned_as_the_library_that_it_builds(project):
     case = tune("--export", "out")
     assert (on_the_board["winner"]["params"]["waves"], case["winner"]["params"]["waves"]) == (8, 1)
     assert "def mxfp4_mm" in (project / "out/candidate-1.py").read_text()
-    assert CliRunner().invoke(main, ["build"]).exit_code == 0
-    profiled = CliRunner().invoke(main, ["profile", "--timer", "kernel", "--json"])
+    assert run("build").exit_code == 0
+    profiled = run("profile", "--timer", "kernel", "--json")
     assert json.loads(profiled.stdout)["geomean_us"] == pytest.approx(case["winner"]["us"])
 
 
@@ -154,7 +153,7 @@ def test_the_search_moves_outward_from_its_best_candidate():
 
 def test_a_spent_budget_leaves_the_file_alone(project):
     (project / "templates/variants/mine.j2").write_text(VARIANT + f"// {project}\n")
-    result = CliRunner().invoke(main, ["tune", "--budget", "0.01", "--write"])
+    result = run("tune", "--budget", "0.01", "--write")
     assert result.exit_code == 3
     assert "the budget was too short" in result.output
     assert (project / "shapes.yaml").read_text() == SHAPES_YAML
@@ -201,7 +200,7 @@ def test_no_variant_that_needs_another_package_is_searched_unasked(project, monk
     monkeypatch.setattr(
         "mxfp4_bundle.tune.run.search", lambda config, spaces, *_: searched.extend(spaces)
     )
-    CliRunner().invoke(main, ["tune"])
+    run("tune")
     assert {variant.kind for variant in searched[0]._variants} == {"hip"}
 
 

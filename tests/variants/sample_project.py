@@ -4,10 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from mxfp4_bundle.base import files
-from mxfp4_bundle.cli import main
 
 
 @pytest.fixture
@@ -41,7 +39,3 @@ def edit(path, old, new):
     text = Path(path).read_text()
     assert old in text
     write(path, text.replace(old, new))
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)

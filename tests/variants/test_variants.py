@@ -2,7 +2,8 @@ import json
 import re
 
 import pytest
-from variants.sample_project import run, write, write_variant
+from command_line import run
+from variants.sample_project import write, write_variant
 
 from mxfp4_bundle.base import files
 from mxfp4_bundle.base.errors import InputError

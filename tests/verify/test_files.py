@@ -4,10 +4,7 @@
 """
 
 import json
-import os
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from command_line import run_in
 
 from mxfp4_bundle import mxfp4 as reference
 from mxfp4_bundle.base.cache import cache_dir
@@ -81,9 +79,8 @@ UNJUDGED = {
 
 
 def verify(folder, *arguments, **environment):
-    command = [sys.executable, "-m", "mxfp4_bundle", "verify", *map(str, arguments)]
-    environment = os.environ | {"MXFP4_BUNDLE_CACHE": str(cache_dir())} | environment
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    environment = {"MXFP4_BUNDLE_CACHE": str(cache_dir())} | environment
+    return run_in(folder, "verify", *arguments, **environment)
 
 
 def shape_options(*names):
@@ -172,8 +169,7 @@ def test_a_split_that_would_read_past_the_scales_is_refused(tmp_path):
     """Reported: ROCm/aiter 4867."""
     entry = "{m: 16, n: 2112, k: 7168, variant: m16_split_k, params: {split_k: 5}}"
     (tmp_path / "shapes.yaml").write_text(f"shapes: [{entry}]")
-    command = [sys.executable, "-m", "mxfp4_bundle", "build"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = run_in(tmp_path, "build")
     assert done.returncode == 2 and "m16_split_k does not fit 16x2112x7168: K" in done.stderr
 
 

@@ -9,14 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
+from command_line import run
 
 from mxfp4_bundle.base.files import DATA_DIR
-from mxfp4_bundle.cli import main
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 def verified(*options):
