@@ -1456,7 +1456,7 @@ extern "C" int mxfp4_launch_gemm(const mxfp4::Problem& call, int is_fallback) {
 
 
 def build_hip(name: str, source: str, flags: list[str], **options: Any) -> str:
-    """torch's cache knows only the name, so that holds a hash of the source and flags."""
+    """Compiles a shared library. torch's cache knows only `name`, so that must hash the rest."""
     # Without this, torch compiles for every GPU that its wheel knows.
     os.environ["PYTORCH_ROCM_ARCH"] = "gfx950"
     return cpp_extension.load_inline(
@@ -1489,7 +1489,7 @@ def current_queue(device: torch.device | None = None) -> int:
 
 
 def zeroed_counters(count: int, device: torch.device) -> torch.Tensor:
-    """Kernels leave their counters zero, so only a first call pays to clear them."""
+    """Counters that are zero. Kernels leave them so, and only a first call pays to clear them."""
     if (count, device) not in COUNTERS:
         COUNTERS[count, device] = torch.zeros(count, dtype=torch.int32, device=device)
     return COUNTERS[count, device]
@@ -1519,7 +1519,7 @@ FALLBACKS: dict[str, Plan] = {}  # by variant
 
 
 def c_struct(fields: str) -> type[ctypes.Structure]:
-    """From words such as `m:int`."""
+    """A ctypes struct, from words such as `m:int`."""
     pairs = (word.split(":") for word in fields.split())
     typed = [(name, getattr(ctypes, f"c_{kind}")) for name, kind in pairs]
     return type("Problem", (ctypes.Structure,), {"_fields_": typed})
@@ -1547,7 +1547,10 @@ def listed_plan(op: str, batch: int, *layer: Any) -> Plan | None:
 def launch_plan(
     op: str, plan: Plan, label: str, device: torch.device, **fields: Any
 ) -> None:
-    """`fields` are those of the op's C++ `Problem`. The workspace is new, unless it is one."""
+    """Launches a plan with these fields of the op's C++ `Problem`.
+
+    The workspace is new, unless it is one of them.
+    """
     if plan.workspace_bytes and "workspace" not in fields:
         fields["workspace"] = torch.empty(
             plan.workspace_bytes, dtype=torch.uint8, device=device

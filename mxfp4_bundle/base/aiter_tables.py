@@ -56,7 +56,7 @@ def fastest(tables: tuple[Path, ...]) -> dict[Size, TunedGemm]:
 
 
 def in_wheel(name: str) -> Path | None:
-    """The wheel is data: importing it would need ROCm."""
+    """The path of a file in aiter's wheel, which is not imported, since that would need ROCm."""
     try:
         path = Path(str(importlib.metadata.distribution("amd-aiter").locate_file(name)))
     except importlib.metadata.PackageNotFoundError:

@@ -32,7 +32,7 @@ def origins_in(file: str) -> dict[int, tuple[str, int]]:
 
 
 def _form(statement: ast.stmt) -> str:
-    """Without white space, which formatting may change inside a docstring."""
+    """A statement's tree without white space, which formatting may change inside a docstring."""
     return re.sub(r"\s|\\n", "", ast.dump(statement))
 
 

@@ -53,5 +53,5 @@ def is_compiling(folder: Path) -> bool:
 
 
 def lasting_name(file: str) -> str:
-    """Without the child's folder, which has another name in each run."""
+    """A file's name without the child's folder, which has another name in each run."""
     return file.removeprefix(os.environ.get(VARIABLE, ""))

@@ -17,7 +17,7 @@ _SHORTAGE = re.compile(rf"^(?!\s).*(?:{'|'.join(map(re.escape, _WORDS))}).*", re
 
 
 def shortage_in(output: str) -> str | None:
-    """In words, if a program's output tells of one."""
+    """A message, if a program's output tells of a shortage of memory or disk."""
     found = _SHORTAGE.search(output)
     return found and f"this machine ran short of memory or disk{limits()}: {found[0][:300]}"
 

@@ -37,6 +37,6 @@ def measurements_of(times: Sequence[ShapeTime]) -> list[Measurement]:
 
 
 def geomean_us(times: Sequence[ShapeTime]) -> float | None:
-    """None unless every shape has a time, as a mean of fewer would flatter the file."""
+    """The geometric mean, or None if a shape has no time: a mean of fewer would flatter."""
     means = [measurement.mean_us for measurement in measurements_of(times)]
     return statistics.geometric_mean(means) if means and len(means) == len(times) else None

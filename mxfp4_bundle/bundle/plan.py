@@ -48,7 +48,7 @@ class Plan:
 
     @property
     def flags(self) -> tuple[str, ...]:
-        """For the HIP compiler. torch hands them to a shell."""
+        """The HIP compiler's flags, checked because torch hands them to a shell."""
         words = list(_HIP_FLAGS)
         for flag in self.variant.flags:
             text = flag.interpolate(self.choice.values if self.choice else {})

@@ -22,7 +22,7 @@ Ratios = Callable[[Parameters], Iterable[float]]
 
 
 def summarize(ratios: Iterable[float]) -> dict[str, Any]:
-    """Of estimates over measured times."""
+    """The median and 90th percentile of the errors, given estimates over measured times."""
     errors = [abs(ratio - 1) for ratio in ratios]
     median, p90 = np.percentile(errors, [50, 90]).tolist() if errors else (None, None)
     return {"rows": len(errors), "median_error": median, "p90_error": p90}

@@ -52,7 +52,10 @@ def read_layers(table: Path) -> list[TunedLayer]:
 
 
 def observation_of(layer: TunedLayer) -> Observation | None:
-    """None if its kernel cannot be run. Tokens pick experts at random, as in AMD's tuner."""
+    """Emulates a layer of AMD's table, or gives None if its kernel cannot be run.
+
+    Tokens pick experts at random, as in AMD's tuner.
+    """
     if not layer.path.is_file():
         return None
     device, draw = Device(), random.Random(0)

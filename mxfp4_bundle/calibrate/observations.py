@@ -46,7 +46,7 @@ class Observation:
 
 
 def in_parallel(function: Callable[[T], Any], items: Sequence[T], what: str = "") -> Iterator[Any]:
-    """In threads, since the emulator and the replay release the interpreter's lock."""
+    """Maps in threads, since the emulator and the replay release the interpreter's lock."""
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
         for count, result in enumerate(pool.map(function, items), 1):
@@ -67,7 +67,10 @@ def replay_of(device: Device, launch: Launch, is_warm: bool, may_run_whole: bool
 
 
 def observation_of(row: TunedGemm) -> Observation | None:
-    """None if its kernel cannot be run. On zeros, as its instructions depend on no value."""
+    """Emulates a row of AMD's table, or gives None if its kernel cannot be run.
+
+    The inputs are zeros, as the kernel's instructions depend on no value.
+    """
     if not (kernel := _kernels().get(row.kernel)):
         return None
     m, n, k = row.m, row.n, row.k

@@ -23,7 +23,7 @@ _MODES: dict[str, Timer] = {"ranked": "ranked", "benchmark": "benchmark"}
 
 
 def read_times(path: Path) -> dict[Path, list[Time]]:
-    """Its columns are file, m, n, k, mode and measured_us. The files lie beside it."""
+    """Reads a table of file, m, n, k, mode and measured_us. The files lie beside it."""
     times: dict[Path, list[tuple[OpSize, Timer, float]]] = defaultdict(list)
     for row in read_table(path, ("file", "m", "n", "k", "mode", "measured_us")):
         sizes, us = list(map(row.integer, "mnk")), row.number("measured_us")

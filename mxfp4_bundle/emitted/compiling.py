@@ -7,7 +7,7 @@ from torch.utils import cpp_extension
 
 
 def build_hip(name: str, source: str, flags: list[str], **options: Any) -> str:
-    """torch's cache knows only the name, so that holds a hash of the source and flags."""
+    """Compiles a shared library. torch's cache knows only `name`, so that must hash the rest."""
     # Without this, torch compiles for every GPU that its wheel knows.
     os.environ["PYTORCH_ROCM_ARCH"] = "gfx950"
     return cpp_extension.load_inline(

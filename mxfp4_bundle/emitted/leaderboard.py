@@ -12,7 +12,7 @@ def current_queue(device: torch.device | None = None) -> int:
 
 
 def zeroed_counters(count: int, device: torch.device) -> torch.Tensor:
-    """Kernels leave their counters zero, so only a first call pays to clear them."""
+    """Counters that are zero. Kernels leave them so, and only a first call pays to clear them."""
     if (count, device) not in COUNTERS:
         COUNTERS[count, device] = torch.zeros(count, dtype=torch.int32, device=device)
     return COUNTERS[count, device]

@@ -13,7 +13,10 @@ def current_queue(device: torch.device | None = None) -> int:
 
 
 def flydsl_queue() -> object:
-    """Here, as the next is, since a submission must not hold the word that these need."""
+    """torch's current stream, for FlyDSL.
+
+    It is here, as the next is, since a submission must not hold the word that they need.
+    """
     import flydsl.expr
 
     return flydsl.expr.Stream(current_queue())
@@ -24,7 +27,7 @@ def flydsl_launch_options(queue: object) -> dict[str, object]:
 
 
 def zeroed_counters(count: int, device: torch.device) -> torch.Tensor:
-    """Kernels leave their counters zero, so calls on one stream can use the same ones in turn.
+    """Counters that are zero. Kernels leave them so, and calls on one stream share them.
 
     A captured call gets its own, since its graph may be replayed on any stream.
     """

@@ -16,7 +16,7 @@ from mxfp4_bundle.emitted.compiling import build_hip
 
 
 def load_hip(name: str, source: str, flags: list[str]) -> ctypes.CDLL:
-    """Once it is built, it loads with no compiler and writes nothing."""
+    """Loads the source, compiled once. After that it needs no compiler and writes nothing."""
     root = os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root()
     folder = Path(root, f"{name}-{sys.implementation.cache_tag}-{torch.__version__}")
     finished = str(folder / "finished.so")
@@ -39,7 +39,7 @@ def load_hip(name: str, source: str, flags: list[str]) -> ctypes.CDLL:
 
 
 def build_in(folder: Path, name: str, source: str, flags: list[str]) -> str:
-    """The environment is left as it was."""
+    """Compiles in this folder, names any missing tool, and leaves the environment as it was."""
     before = os.environ.get("PYTORCH_ROCM_ARCH")
     try:
         return str(build_hip(name, source, flags, build_directory=str(folder)))

@@ -26,7 +26,7 @@ FALLBACKS: dict[str, Plan] = {}  # by variant
 
 
 def c_struct(fields: str) -> type[ctypes.Structure]:
-    """From words such as `m:int`."""
+    """A ctypes struct, from words such as `m:int`."""
     pairs = (word.split(":") for word in fields.split())
     typed = [(name, getattr(ctypes, f"c_{kind}")) for name, kind in pairs]
     return type("Problem", (ctypes.Structure,), {"_fields_": typed})
@@ -47,7 +47,10 @@ def listed_plan(op: str, batch: int, *layer: Any) -> Plan | None:
 
 
 def launch_plan(op: str, plan: Plan, label: str, device: torch.device, **fields: Any) -> None:
-    """`fields` are those of the op's C++ `Problem`. The workspace is new, unless it is one."""
+    """Launches a plan with these fields of the op's C++ `Problem`.
+
+    The workspace is new, unless it is one of them.
+    """
     if plan.workspace_bytes and "workspace" not in fields:
         fields["workspace"] = torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=device)
     if plan.counters:

@@ -47,7 +47,7 @@ class OpSize(Size):
 
     @classmethod
     def of(cls, values: Mapping[str, Any], pads: bool = False) -> Self:
-        """With `pads`, the size that serves a library's layer of these sizes."""
+        """The size with these values. With `pads`, the one that serves such a library's layer."""
         if strange := [name for name in values if name not in cls.names()]:
             raise InputError(unknown(f"size of {cls.op}", strange[0], cls.names()))
         if missing := [name for name in cls.names() if name not in {**values, **cls.defaults()}]:
@@ -81,7 +81,7 @@ class OpSize(Size):
         return MAX_DIMENSION
 
     def written(self, batch: int | str) -> dict[str, Any]:
-        """As in shapes.yaml, with a batch or a range of them."""
+        """The keys of its entry in shapes.yaml, with a batch or a range of them."""
         values = self.values | {self.names()[0]: batch}
         return {"op": self.op} | {k: v for k, v in values.items() if v != self.defaults().get(k)}
 
@@ -128,7 +128,10 @@ class Contest(NamedTuple):
 
 
 class Op(ABC):
-    """Its modules `submission` and `library` are what a bundle for either target holds of it."""
+    """An operation that we have kernels for.
+
+    Its modules `submission` and `library` are what a bundle for either target holds of it.
+    """
 
     size: ClassVar[type[OpSize]]
     board: ClassVar[str]
@@ -166,7 +169,7 @@ class Op(ABC):
 
     @abstractmethod
     def size_of_spec(self, spec: Mapping[str, Value]) -> OpSize | None:
-        """From the keys of the board's cases, if these are they."""
+        """The size of a case of the board, or None if the case has other keys."""
 
     @abstractmethod
     def work(self, size: Any) -> Work: ...
@@ -186,14 +189,14 @@ class Op(ABC):
 
     @abstractmethod
     def reference_entry(self, site: Site | None) -> Entry:
-        """With a site, it may be the leaderboard's own, if that can run there."""
+        """The reference. With a site, it is the leaderboard's own if that can run there."""
 
     @abstractmethod
     def call_library(self, library: ModuleType, data: Any) -> Any:
-        """With what the board gives `custom_kernel`."""
+        """Calls a library with what the board gives `custom_kernel`."""
 
     def size_in(self, inputs: Path) -> OpSize:
-        """Of a file of the user's own inputs."""
+        """The size of a file of the user's own inputs."""
         raise InputError(f"--inputs cannot give a case of {self.name}")
 
     def trial_from(self, inputs: Path, case: Case, site: Site) -> "Trial":

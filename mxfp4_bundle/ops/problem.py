@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class OpProblem(Problem):
-    """A submission is for one op. A library may have cases of any."""
+    """A problem made of our ops: one for a submission, and any for a library."""
 
     op: Op = GEMM
     is_library: bool = False
@@ -30,7 +30,7 @@ class OpProblem(Problem):
 
     @classmethod
     def for_file(cls, file: Path | str, named: Iterable[Any] = (), alias: str = "") -> "OpProblem":
-        """Its op is that of the named cases, or else that of the board in the file's header."""
+        """A file's problem. Its op is that of the named cases, or else of the file's header."""
         text = Path(file).read_text("utf-8", "replace")
         sizes = [read_values(str(each))[0] for each in _listed(named)]
         op = next(iter(sizes), None) or op_of_board(header_of(text).get("leaderboard", "")) or GEMM

@@ -25,7 +25,7 @@ def op_of_board(board: str) -> Op | None:
 
 
 def read_values(text: str) -> tuple[Op, dict[str, Any]]:
-    """From `4x2880x512`, or from `key=value` pairs. The batch may be a range."""
+    """The op and sizes in `4x2880x512`, or in `key=value` pairs. The batch may be a range."""
     if "=" not in text:
         return GEMM, values_in(text)
     values = {key.lower(): value for key, value in parse_pairs(text).items()}

@@ -29,7 +29,7 @@ class Folder(Problem):
 
     @classmethod
     def read(cls, folder: Path, reference: Path | None = None) -> Self:
-        """`reference` takes the place of the folder's reference.py."""
+        """Reads a problem folder. `reference` takes the place of its reference.py."""
         path = folder if folder.is_file() else folder / "task.yml"
         if not path.exists():
             raise InputError(f"{folder} is not a problem folder: it has no task.yml")
@@ -63,7 +63,7 @@ class Folder(Problem):
         return self.listed.get("benchmarks") or self.tests
 
     def cases(self, named: Iterable[str | Mapping[str, Value]]) -> list[Case]:
-        """A key that is left out has its value in the first test."""
+        """The named cases. A key that is left out has its value in the first test."""
         known = {key: None for case in self.tests + self.benchmarks for key in _values(case)}
         cases = []
         for each in named:

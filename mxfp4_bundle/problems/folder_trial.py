@@ -21,7 +21,7 @@ _LONGEST_MESSAGE = 1000
 
 
 class ReferenceFailedError(UnjudgedError):
-    """It may work on another case."""
+    """The problem's own code failed on this case. It may work on another."""
 
 
 @contextlib.contextmanager

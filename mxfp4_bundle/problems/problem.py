@@ -58,7 +58,10 @@ class Site(Hashable, Protocol):
 
 
 class Problem(ABC):
-    """It is sent to the child process, which alone calls `prepare` and the methods after it."""
+    """What a run computes: its cases, their inputs and the check of a result.
+
+    It is sent to the child process, which alone calls `prepare` and the methods after it.
+    """
 
     must_multiply = False  # if so, a file that lets torch multiply has left its job undone
     shares_its_reference = False  # with the file, which could patch what that calls

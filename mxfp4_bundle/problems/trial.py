@@ -28,7 +28,7 @@ class Role:
         )
 
     def bytes_of(self, tensor: torch.Tensor) -> torch.Tensor:
-        """To copy between the values and the file's tensor."""
+        """The bytes to copy between the values and the file's tensor."""
         return tensor.data.view(torch.uint8) if self.is_window else storage_bytes(tensor)
 
 
@@ -61,7 +61,10 @@ class Trial(ABC):
 
     @abstractmethod
     def compare(self, output: Any, skip: torch.Tensor | None = None) -> Mismatch | None:
-        """`skip` marks the elements of a lone tensor that need no further report."""
+        """What is wrong with an output, if anything.
+
+        `skip` marks the elements of a lone tensor that need no further report.
+        """
 
     def explain(self, output: Any) -> str | None:
         """A mistake that would give exactly this wrong output, or else its pattern."""
@@ -72,7 +75,7 @@ class Trial(ABC):
         """Other values of the same kind, different for each step."""
 
     def with_edges(self) -> "Trial":
-        """With the cases that such values hit sooner or later."""
+        """This trial with the edge cases that such values hit sooner or later."""
         return self
 
     def without_edges(self) -> tuple["Trial", str] | None:
@@ -128,7 +131,7 @@ def storage_bytes(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:
-    """As bit patterns, for a type that numpy lacks."""
+    """The tensor in NumPy, as bit patterns for a type that NumPy lacks."""
     tensor = tensor.detach()
     if tensor.is_floating_point() and tensor.element_size() <= 2 and tensor.dtype != torch.float16:
         tensor = tensor.view(torch.uint8 if tensor.element_size() == 1 else torch.uint16)

@@ -60,7 +60,7 @@ def _list(checkpoint: Checkpoint, key: str) -> list[Any]:
 
 
 def _entry(checkpoint: Checkpoint, key: str, index: int) -> Any:
-    """From a list with one for each block, if the config has that."""
+    """A block's entry in a list with one for each block, if the config has that list."""
     if 0 < len(entries := _list(checkpoint, key)) <= index:
         raise InputError(f"{checkpoint.path}: {key} has no entry for block {index}")
     return entries[index] if entries else None

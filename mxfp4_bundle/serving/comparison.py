@@ -22,7 +22,7 @@ _CLEAR_LOSS = 1.05  # anything less is within the model's usual error
 
 
 class Times(NamedTuple):
-    """In µs. None is unknown."""
+    """A call's times in µs. None is unknown."""
 
     whole: float | None  # from floats, so with the quantizing
     quantized: float | None  # from an input that a kernel upstream has quantized
@@ -39,7 +39,7 @@ class Entrant(NamedTuple):
 
     @property
     def basis(self) -> str:
-        """Of the time without the quantizer, which is always estimated."""
+        """How the GEMM's time is known. The quantizer's is always estimated."""
         known = "measured" if self.rival.measured_us else "estimated"
         return known if self.times.whole else "unknown"
 
@@ -107,7 +107,7 @@ class Curve:
 
     @property
     def losses(self) -> list[tuple[str, Span]]:
-        """With the variant that does better. Each reaches down to the point before it."""
+        """The ranges that another variant serves better, each down to the point before it."""
         losses, low = [], self.points[0].batch
         for variant, run in groupby(self.points, lambda point: point.better_variant):
             top = list(run)[-1].batch
@@ -138,7 +138,7 @@ class Comparison:
         return [layer for layer in self.layers if layer.calls]
 
     def _summed(self, points: list[Point]) -> Point:
-        """For each engine that runs every layer, and for the strongest rival of each layer."""
+        """Adds up the layers for each engine that runs them all, and for each one's best rival."""
         teams = {"the best": [point.strongest for point in points]}
         for each in (each for point in points for each in point.entrants):
             teams.setdefault(each.rival.engine, []).append(each)
@@ -197,7 +197,11 @@ def compare(
     settings: Settings,
     estimates_up_to: float = math.inf,
 ) -> Comparison:
-    """`ours` must be under the timer of AMD's tables. Past that batch, no rival is estimated."""
+    """Sets our times beside those of the engines' kernels.
+
+    `ours` must be under the timer of AMD's tables. No rival is estimated past the batch
+    `estimates_up_to`.
+    """
     whole = {case.shape: case.estimated_us for case in ours.cases if isinstance(case.shape, OpSize)}
     contests = {shape: OPS[shape.op].contest(shape, settings.aiter) for shape in whole}
     text = Path(ours.file).read_text("utf-8", "replace")
@@ -234,7 +238,7 @@ def compare(
 def _estimates(
     calls: set[tuple[OpSize, str]], settings: Settings
 ) -> dict[tuple[OpSize, str], float | None]:
-    """Of submissions, given by their text."""
+    """The estimated times of submissions, which are given by their text."""
     if not calls:
         return {}
 

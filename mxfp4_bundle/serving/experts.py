@@ -61,7 +61,10 @@ def mix(
     out: Tensor | None,
     inputs: str = "",
 ) -> Tensor | None:
-    """None if the engine is to run this batch. `inputs` is for an engine that overrules aiter."""
+    """Runs a layer of experts on the library, or gives None if the engine is to run this batch.
+
+    `inputs` is for an engine that overrules aiter.
+    """
     if not (len(x) and (library := plugin.library)):
         return None
     sizes = library.moe_dimensions(x, experts.w13, topk_ids)
@@ -106,7 +109,7 @@ def mix(
 
 
 def _weights_of(experts: Experts, hidden: int, width: int) -> list[Tensor]:
-    """As the library takes them, or none. The engines give the scales various shapes."""
+    """The weights as the library takes them, or none. The engines shape the scales variously."""
     weights, count = [], len(experts.w13)
     for values, scales, n, k in (
         (experts.w13, experts.w13_scale, 2 * width, hidden),

@@ -47,14 +47,14 @@ class Model:
 
     @property
     def parts(self) -> dict[Part, int]:
-        """Of every set-up, with their numbers of blocks."""
+        """The parts of every set-up, with their numbers of blocks."""
         found: Counter[Part] = Counter()
         for parts in (self.step, *self.setups.values()):
             found |= parts
         return found
 
     def condition_of(self, part: Part) -> str:
-        """In words, if only some set-ups have it."""
+        """Says in words which set-ups have this part, if only some do."""
         having = [setup for setup, parts in self.setups.items() if part in parts]
         engines, fusions = ({*each} for each in zip(*having, strict=True))
         condition = "".join(f", but not in {name}" for name in self.served if name not in engines)

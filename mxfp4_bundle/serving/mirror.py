@@ -26,7 +26,10 @@ _EXPORTS = {"__deepcopy__", "__reduce_ex__", "__dlpack__"}
 
 
 class Mirror:
-    """With `unshuffle`, the shuffled tensor takes the parameter's own memory."""
+    """A shuffled tensor that follows every write to an engine's parameter.
+
+    With `unshuffle`, the shuffled tensor takes the parameter's own memory.
+    """
 
     def __init__(self, parameter: Tensor, shuffle: Shuffle, unshuffle: Shuffle | None) -> None:
         self.parameter, self._shuffle, self._unshuffle = parameter, shuffle, unshuffle
@@ -87,7 +90,7 @@ class _Watched(Tensor):
 
 
 def _rebind(mirror: Mirror, func: Any, args: Any, kwargs: Any) -> Any:
-    """`parameter.data = new` is a write, unless it changes the layout."""
+    """Treats `parameter.data = new` as a write, unless it changes the layout."""
     old, new = args[0], args[1] if len(args) == 2 else None
     is_data = func.__name__ == "set_" or func.__self__.__name__ == "data"
     if is_data and old is mirror.parameter:

@@ -123,7 +123,7 @@ class Plugin:
         return is_unknown
 
     def take(self, layer: Any, name: str, dtype: Any, step: "Step", may_share: bool = True) -> None:
-        """In place of the engine's step after loading, which it runs too."""
+        """Gives a layer to the library if it can. It replaces, and runs, the engine's `step`."""
         from mxfp4_bundle.serving import weights
 
         taken, is_loaded = taken_of(layer), weights.is_as_in_checkpoints(layer)
@@ -187,7 +187,7 @@ class Plugin:
         return Losses(self._engine, self._path.read_text("utf-8"), installed_aiter())
 
     def record_miss(self, op: str, batch: int, *layer: Any) -> None:
-        """The batch is rounded up to a power of two, which keeps the log short."""
+        """Logs an unlisted call. The batch is rounded up to a power of two, for a short log."""
         shape = OPS[op].size.of(dict(zip(OPS[op].size.names(), (1, *layer), strict=False)))
         span = Span(shape.at(min(next_power_of_two(batch), shape.most_batch)), 1)
         if span in self._missed:
@@ -205,7 +205,7 @@ class Plugin:
 
 
 def taken_of(layer: Any) -> Taken | None:
-    """None for a layer that the engine has offloaded since, too."""
+    """What the library holds of a layer. None if it took none, or the engine has offloaded it."""
     taken: Taken | None = getattr(layer, "mxfp4_bundle", None)
     if taken and any(not m.is_watching and not m.parameter.is_cuda for m in taken.mirrors.values()):
         for mirror in taken.mirrors.values():

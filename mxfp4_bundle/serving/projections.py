@@ -51,7 +51,7 @@ class Shard:
         return self.checkpoint.size(key, default)
 
     def share(self, key: str, size: int | None = None) -> int:
-        """Of that key's value, or of a size that the key names."""
+        """One GPU's share of that key's value, or of a size that the key names."""
         if (size := size or self.whole(key)) % self.tp:
             raise InputError(
                 f"{self.checkpoint.path}: TP {self.tp} does not divide {key}, which is {size}"
@@ -60,7 +60,7 @@ class Shard:
 
     @property
     def key_value_heads(self) -> int:
-        """With fewer of them than GPUs, each is replicated."""
+        """One GPU's key-value heads. With fewer of them than GPUs, each is replicated."""
         heads = self.whole("num_key_value_heads", 0) or self.whole("num_attention_heads")
         return 1 if self.tp % heads == 0 else self.share("num_key_value_heads", heads)
 

@@ -41,7 +41,7 @@ class Experts(NamedTuple):
 
     @classmethod
     def of(cls, family: Family, gpu: Shard, ep: int) -> "Experts":
-        """Before any padding. `gpu` divides each expert, and `ep` their number."""
+        """A GPU's experts before any padding. `gpu` divides each, and `ep` their number."""
         named = _ACTIVATIONS.get(str(gpu.checkpoint.get("hidden_act") or "silu"), "")
         is_clamped = named == "silu" and gpu.checkpoint.get("swiglu_limit")
         return cls(
@@ -67,7 +67,7 @@ class Experts(NamedTuple):
         return self._replace(experts=self.experts + count, top_k=top_k, shared=count)
 
     def as_handed_over(self, family: Family, engine: str, method: str) -> "Experts | None":
-        """None if that engine's method does not call the library."""
+        """The experts as that engine's method gives them to the library, if it does."""
         if (engine, method) == ("vLLM", "compressed-tensors") and family.is_read_as_mxfp4:
             method = "mxfp4"
         if not self.activation or (engine, method) not in _METHODS:

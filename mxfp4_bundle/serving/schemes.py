@@ -50,7 +50,10 @@ class Schemes:
             return not self._config or (module.kind == EXPERTS and self._has_mxfp4_experts)
 
     def engines_for(self, module: Module) -> tuple[str, ...]:
-        """Of a linear layer. With no quantization, an engine may yet quantize it as it loads."""
+        """The engines that would hand this linear layer to the library.
+
+        With no quantization, an engine may yet quantize it as it loads.
+        """
         with self._reading():
             if module.kind == BATCHED:
                 return ()
@@ -77,7 +80,7 @@ class Schemes:
 
     @property
     def _has_mxfp4_experts(self) -> bool:
-        """For the methods that say so of all experts at once. DeepSeek-V4 calls its own fp8."""
+        """Whether the method makes all experts MXFP4 at once. DeepSeek-V4 calls its own fp8."""
         if self._method != "fp8":
             return self._method == "mxfp4"
         dtype = self._config.get("expert_dtype") or self._checkpoint.get("expert_dtype")
@@ -110,7 +113,10 @@ class Schemes:
         return first if is_plain and all(each == first for each in others) else {}
 
     def _by_name(self, module: str, engine: str) -> Spec | None:
-        """vLLM takes a key with no `*` for any name that it contains."""
+        """The quantization that the config gives this module by name.
+
+        vLLM takes a key with no `*` for any name that it contains.
+        """
         names = self._checkpoint.names_of(module)
         for key, spec in (self._config.get("layer_quant_config") or {}).items():
             if "*" in key or (engine == "SGLang" and ("?" in key or "[" in key)):
@@ -205,14 +211,17 @@ def _is_mxfp4(spec: Any) -> bool:
 
 
 def _asks_for_fp8(group: Spec) -> bool:
-    """vLLM quantizes any other input to MXFP4, even one that the checkpoint leaves as it is."""
+    """Whether a group of compressed-tensors has FP8 inputs.
+
+    vLLM quantizes any other input to MXFP4, even one that the checkpoint leaves as it is.
+    """
     inputs = group.get("input_activations") or {}
     is_fp8 = _has(inputs, type="float", num_bits=8) and inputs.get("dynamic")
     return bool(is_fp8 and inputs.get("strategy") != "tensor")
 
 
 def _one_stage(spec: Any) -> Any:
-    """A list has the stages of a quantization."""
+    """A quantization's only stage, if it is written as a list of stages."""
     return spec[0] if isinstance(spec, list) and len(spec) == 1 else spec
 
 

@@ -64,7 +64,7 @@ def _activation(config: Any) -> str:
 
 
 def _is_interleaved(config: Any, layer: Any, gate_mode: str | None) -> bool | None:
-    """None where SGLang's loaders and its runner may disagree."""
+    """Whether gate and up are interleaved; None if SGLang's loaders and runner may disagree."""
     if config.activation == "situ":  # whose mode says "separated" of interleaved weights too
         return _aiter_situ_uses_gu_interleaved_weights()
     if gate_mode is not None:

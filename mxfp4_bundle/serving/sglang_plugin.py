@@ -96,7 +96,10 @@ def _stands_down(plugin: Plugin) -> bool:
 def _apply(
     plugin: Plugin, original: Original, scheme: Any, layer: Any, x: Any, bias: Any = None
 ) -> Any:
-    """`x` is a tensor, or has already quantized values with their scales, a buffer, or both."""
+    """Runs a linear layer, on the library if that has taken it.
+
+    `x` is a tensor, or has already quantized values with their scales, a buffer, or both.
+    """
     import torch
 
     from mxfp4_bundle.fake_rocm import private

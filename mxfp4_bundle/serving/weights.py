@@ -71,7 +71,10 @@ def owns_its_memory(parameter: Tensor) -> bool:
 def mirrors_of(
     layer: Any, layouts: tuple[Layout, Layout], library: ModuleType, n: int, k: int, may_share: bool
 ) -> list[Mirror]:
-    """If it `may_share` the engine's memory, a tensor that needs no padding takes no more."""
+    """The mirrors of a layer's weights and of its scales.
+
+    If it `may_share` the engine's memory, a tensor that needs no padding takes no more.
+    """
     shuffles = library.shuffled_values, lambda scales: library.shuffled_scales(scales, 64)
     fits = n % 64 == k % 64 == 0, n % 64 == k % 256 == 0
 

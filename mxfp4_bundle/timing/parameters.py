@@ -15,7 +15,10 @@ _SHIPPED = Path(__file__).with_name("fitted.json")
 
 @dataclass(frozen=True)
 class Parameters:
-    """The defaults are published figures, from which the fit starts. job.hpp mirrors them."""
+    """The timing model's constants, which job.hpp mirrors.
+
+    The defaults are published figures, from which the fit starts.
+    """
 
     hbm_latency: float = 890  # of one line, with nothing else in flight
     infinity_cache_latency: float = 540

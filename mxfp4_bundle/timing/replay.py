@@ -146,7 +146,7 @@ class Replay:
         return job
 
     def _idle_cycles(self, p: Parameters) -> float:
-        """A workgroup that ends at once holds its place while it reads a word from L2."""
+        """The time of the workgroups that end at once, each after it reads a word from L2."""
         count, instructions = self._idle
         held = instructions / self._waves * _SLOT + p.l2_latency + p.turnover_cycles
         each = max(held / self._resident, self._waves * p.wave_start_cycles)

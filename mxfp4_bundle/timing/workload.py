@@ -82,7 +82,7 @@ class _Runs:
         return workgroups[~self.has_run[workgroups]]
 
     def run(self, workgroups: NDArray[np.intp], limit: int = 0, trace: bool = True) -> list[Trace]:
-        """Each wave is cut off after `limit` instructions, if there is one."""
+        """Runs those that have not run. With a `limit`, a wave stops after so many instructions."""
         if self.failure or not len(workgroups := self.left(workgroups)):
             return []
         self.has_run[workgroups] = True
@@ -195,7 +195,10 @@ def _workload(
     counted: NDArray[np.void],
     scale: float | None,
 ) -> Workload:
-    """`counted` are all the launch's events, or a sample that stands for `scale` times as many."""
+    """Lays traced events out for the replay.
+
+    `counted` are all the launch's events, or a sample that stands for `scale` times as many.
+    """
     executed, conflicts = (
         (scale or 1.0) * np.bincount(counted["instruction"], weights, len(ours.instructions))
         for weights in (None, counted["lds_conflict_cycles"])

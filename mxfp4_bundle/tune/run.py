@@ -49,7 +49,10 @@ def tune(
     settings: Settings | None = None,
     on_progress: Callable[[str], None] = lambda text: None,
 ) -> list[Outcome]:
-    """`budget` is in seconds. Part of it is set aside to measure and verify the best."""
+    """Searches each shape's variants and parameters for the fastest.
+
+    `budget` is in seconds. Part of it is set aside to measure and verify the best.
+    """
     settings, catalog = settings or Settings(), config.catalog
     variants = {v.name: v for v in map(catalog.variant, variant_names)} or catalog.variants
     choices = current_choices(config, shapes, variant_names)

@@ -73,7 +73,7 @@ def search(
 
 
 def _try(estimator: Estimator, choice: Choice, deadline: float) -> Estimate | None:
-    """None if the time ran out first."""
+    """A candidate's estimate, or None if the time ran out first."""
     try:
         return estimator.estimate(choice)
     except ChildLostError as lost:

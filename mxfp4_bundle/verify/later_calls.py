@@ -40,7 +40,7 @@ class Calls:
         self.failed: CallOutcome | None = None  # the later call that a finding is about
 
     def later_findings(self) -> list[Finding]:
-        """After a first call that was right. What that made known is not told again."""
+        """Makes the calls after a first that was right, and gives what they newly find."""
         pinned = self._reused.pinned()
         second = self._in_place(self._trial.varied(1).with_edges(), self._backwards)
         findings = _news("second", second, self.first.findings)
@@ -99,10 +99,11 @@ class Calls:
         return [stale]
 
     def _third_call(self, ladder: list[Unusual], known: list[Finding]) -> list[Finding]:
-        """At new addresses, shuffled, and with the hardest values. If that goes wrong, the values
-        are made milder until it does not, or until they are ordinary.
+        """Calls at new addresses, in a shuffled order, and with the hardest values.
 
-        The old addresses keep the second call's values, so whatever still uses them is wrong.
+        If that goes wrong, the values are made milder until it does not, or until they are
+        ordinary. The old addresses keep the second call's values, so whatever still uses them is
+        wrong.
         """
         wrong: tuple[Unusual, CallOutcome] | None = None
         for rung in [*ladder, None]:

@@ -58,7 +58,7 @@ class CallOutcome:
 def make_call(
     backend: Backend, entry: Entry, trial: Trial, inputs: Any, schedule: int = 0
 ) -> CallOutcome:
-    """`inputs` are the trial's, on the backend."""
+    """Calls the entry once, and judges it. `inputs` are the trial's, on the backend."""
     tensors = tensors_of(inputs)
     guarded = [
         (role.name, tensor, _fingerprint(backend.readable(tensor)))
@@ -113,7 +113,7 @@ def _judge_output(backend: Backend, outcome: CallOutcome, output: Any) -> None:
 
 
 def _idleness(backend: Backend, outcome: CallOutcome, output: Any) -> str | None:
-    """A right result that no emulated kernel computed says nothing about any kernel."""
+    """Why a right result owes nothing to an emulated kernel, if so. It then proves nothing."""
     launches, least = outcome.call.launches, outcome.trial.least_products
     if backend.name != "emulator":
         return None

@@ -128,7 +128,7 @@ def _chosen(item: CommentedMap, choice: Choice | None) -> CommentedMap:
 
 
 def _updated(mapping: CommentedMap, values: Mapping[str, Any]) -> CommentedMap:
-    """In its own style. None removes a key."""
+    """The mapping with these values set, in its own style. None removes a key."""
     if mapping.anchor.value or mapping.merge:  # whatever repeats it keeps the old values
         mapping = CommentedMap(mapping) if not mapping.fa.flow_style() else _in_braces(mapping)
     comments, last = mapping.ca.items, [*mapping][-1]
@@ -150,5 +150,5 @@ def _in_braces(values: Mapping[str, Any]) -> CommentedMap:
 
 
 def _key(mapping: Mapping[str, Any], name: str) -> str:
-    """As the file spells it, since keys ignore case."""
+    """A key as the file spells it, since keys ignore case."""
     return next((key for key in mapping if str(key).strip().lower() == name.lower()), name)

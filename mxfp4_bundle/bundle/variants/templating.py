@@ -221,7 +221,7 @@ def _limit_size(size: int) -> None:
 
 
 class _Bounded(SandboxedEnvironment):
-    """A template that would never end, or would fill the memory, is refused."""
+    """Jinja's sandbox, which also refuses a template that would run or grow without end."""
 
     intercepted_binops = frozenset(["+", "*", "**"])
     concat = staticmethod(_joined)

@@ -122,7 +122,7 @@ class Choice:
         )
 
     def estimated_us(self, batch: int) -> float:
-        """By the variant's own quick estimate; infinite if it has none."""
+        """The variant's own quick estimate of the time; infinite if it has none."""
         estimate = self.variant.estimate
         return estimate.over(self.values | self.shape.at(batch).values)[0] if estimate else math.inf
 

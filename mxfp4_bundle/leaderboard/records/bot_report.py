@@ -75,7 +75,7 @@ class _Reader:
             self._read_detail(self.shape, line)
 
     def end_report(self) -> None:
-        """Of a shape's two times the ranked one scores, and a wrong result's time is worthless."""
+        """Keeps each shape's time: the ranked one of two, and none of a wrong result."""
         self._start_case(None)
         ranked = {time.shape for time in self.times if time.mode == "ranked"}
         for time in self.times:

@@ -35,7 +35,7 @@ class Log:
             self.notes.append(f"{measurement.mean_us:g} µs is no possible time")
 
     def names_a_case(self, line: str) -> bool:
-        """Even one that is cut off or garbled."""
+        """Whether a line names a case, even one that is cut off or garbled."""
         return bool(_SPEC.search(line) or re.search(r"\b[mnk] ?: ?\d", line, re.IGNORECASE))
 
     def shape_in(self, line: str) -> Size | None:

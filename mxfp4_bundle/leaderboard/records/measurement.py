@@ -82,7 +82,7 @@ class Measurement:
 
     @classmethod
     def from_json(cls, record: dict[str, Any], is_of_gemm: bool = True) -> "Measurement":
-        """Raises ValueError for a field that is missing or of the wrong kind."""
+        """Reads a record. Raises ValueError for a field that is missing or of the wrong kind."""
         for name, kinds in _KINDS.items():
             value = record.get(name)
             if type(value) not in kinds or (float in kinds and not 0 <= (value or 0) < MAX_US):

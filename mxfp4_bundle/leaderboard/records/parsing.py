@@ -18,7 +18,10 @@ def read_log(path: Path, device: str = LEADERBOARD_DEVICE, board: str | None = N
 
 
 def parse_log(text: str, device: str = LEADERBOARD_DEVICE, board: str | None = None) -> Log:
-    """`device` stands for the GPU where the log names none. `board` overrides the log's."""
+    """Reads the times and the verdict in a log of any kind.
+
+    `device` stands for the GPU where the log names none. `board` overrides the log's.
+    """
     lines = clean_lines(text)
     named = (found[1] for found in map(_BOARD.search, lines) if found)
     log = Log(board or next(named, GEMM.board))

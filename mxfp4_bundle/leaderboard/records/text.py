@@ -25,7 +25,7 @@ _SHORTCODES = {
 
 
 def read_leniently(path: Path, limit: int) -> str:
-    """A log may be cut inside a character, so bytes that are no text are spelled out."""
+    """Reads a log that may be cut inside a character. Bytes that are no text are spelled out."""
     return decoded(path, limit, "backslashreplace")
 
 

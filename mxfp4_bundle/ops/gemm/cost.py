@@ -22,7 +22,7 @@ _SAFE_REGISTERS = 224  # by the count below; the compiler's addresses take the r
 
 @dataclass(frozen=True, slots=True)
 class Costs:
-    """In cycles. The defaults are where the fit starts."""
+    """What each part of a GEMM costs, in cycles. The defaults are where the fit starts."""
 
     start: float = 2500  # of a launch
     turnover: float = 1500  # of each further round of workgroups
@@ -137,7 +137,10 @@ def tiled_gemm_us(
     depth: int,
     fused: bool,
 ) -> float:
-    """Without the first launch's own cost. Each wave has `depth` chunks of 256 values in flight."""
+    """A tiled GEMM's time, without the first launch's own cost.
+
+    Each wave has `depth` chunks of 256 values in flight.
+    """
     return call_us(m, n, k, Tiles(rows, wave_columns, waves_n, waves_k, split_k, depth, fused))
 
 

@@ -45,7 +45,10 @@ _VLLMS_PLAIN, _SGLANGS_PLAIN = (
 
 
 def contest(shape: Shape, checkout: Path | None) -> Contest:
-    """vLLM is with VLLM_ROCM_USE_AITER=1. `aiter` is its own entry, which SGLang can opt for."""
+    """The kernel that each engine runs for this shape.
+
+    vLLM is with VLLM_ROCM_USE_AITER=1. `aiter` is its own entry, which SGLang can opt for.
+    """
     m, n, k = shape.key
     tables = aiter_tables.tuned_tables(checkout)
     row, is_whole = aiter_tables.fastest(tables).get((m, n, k)), k % aiter_tables.STEP_K == 0

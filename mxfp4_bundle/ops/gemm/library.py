@@ -13,7 +13,10 @@ from mxfp4_bundle.ops.gemm.multiplying import multiply_matrices
 
 
 def gemm_call(namespace: str) -> Callable[..., torch.Tensor]:
-    """torch.compile can follow a closure however this file was loaded, but not its globals."""
+    """Registers the custom ops, and returns `mxfp4_mm`.
+
+    That is a closure, which torch.compile can follow however this file was loaded.
+    """
     floats = FLOATS
 
     @torch.library.custom_op(f"{namespace}::mxfp4_mm", mutates_args=())

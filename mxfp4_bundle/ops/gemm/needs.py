@@ -13,14 +13,14 @@ __all__ = [
 def _split(
     m: int, n: int, rows: int, columns: int, waves: int, split_k: int, single_launch: bool
 ) -> Needs:
-    """blocks/split_k.hpp."""
+    """The workspace and the counters of blocks/split_k.hpp."""
     tiles = ceil_div(m, rows) * ceil_div(n, columns) * (split_k > 1)
     partials = 4 * round_up(rows, 16) * columns * tiles * split_k
     return Needs(waves=waves, workspace=partials, counters=tiles * waves * single_launch)
 
 
 def _tile_of_a(k: int, rows: int, waves: int, block_lanes: int) -> int:
-    """Its LDS, in staged.hip."""
+    """The LDS of `TileOfA` in staged.hip."""
     round_k = 2048 * waves // (rows * block_lanes)
     return rows * (round_up(round_up(k, round_k), 512) * 17 // 32 + 48)
 

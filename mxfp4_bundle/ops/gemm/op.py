@@ -49,7 +49,7 @@ class Gemm(Op):
         return Shape.of({key: spec[key] for key in "mnk"}) if spec.keys() >= {*"mnk"} else None
 
     def work(self, size: Shape) -> Work:
-        """Each tensor is moved once, without the scales' padding."""
+        """The bytes and FLOPs, if each tensor is moved once, without the scales' padding."""
         a, _, _, c = (each.bytes for each in gemm_tensors(*size.key))
         return Work(a + round(size.n * size.k * MXFP4_BYTES) + c, 2 * size.m * size.n * size.k)
 

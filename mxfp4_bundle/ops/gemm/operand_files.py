@@ -13,7 +13,7 @@ from mxfp4_bundle.ops.gemm.shape import Shape
 
 
 def read_operands(path: Path, device: str = "cpu") -> Operands:
-    """From an .npz, .pt or .safetensors file with `a` [M, K] and `b` [N, K], in either case."""
+    """Reads `a` [M, K] and `b` [N, K], named in either case, from .npz, .pt or .safetensors."""
     try:
         stored = {str(name).lower(): value for name, value in _load(path).items()}
     except InputError:
@@ -33,7 +33,7 @@ def read_operands(path: Path, device: str = "cpu") -> Operands:
 
 
 def _load(path: Path) -> Any:
-    """None of these readers runs code from the file."""
+    """The file's tensors by name. None of these readers runs code from the file."""
     suffix = path.suffix.lower()
     if suffix == ".npz":
         return np.load(path, allow_pickle=False)

@@ -30,7 +30,10 @@ def expected_from(operands: Operands, site: Site) -> tuple[torch.Tensor, str]:
 
 @functools.cache
 def aiter_on(site: Site) -> Entry | None:
-    """The wheel may be here for its code objects alone, and then cannot be imported or run."""
+    """The leaderboard's own reference, if aiter works on this GPU.
+
+    The wheel may be here for its code objects alone, and then cannot be imported or run.
+    """
     if not site.has_real_gfx950:
         return None
     try:

@@ -39,7 +39,7 @@ def tiles_of(tokens: int, experts: int, top_k: int, shared: int, rows: int) -> f
 
 
 def _spread(workgroups: float, in_cu: float, in_memory: float) -> float:
-    """Of workgroups that each take `in_cu` of a CU, and together `in_memory` of the chip."""
+    """The time of workgroups that each take `in_cu` of a CU, and all `in_memory` of the chip."""
     rounds, rest = divmod(1.02 * workgroups / _CUS, 1)
     each = in_memory * _CUS / workgroups
     return rounds * soft_max(_SHARPNESS, in_cu, each) + soft_max(

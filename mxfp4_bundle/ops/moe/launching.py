@@ -19,7 +19,7 @@ def moe_dimensions(
 def run_moe(
     tensors: list[torch.Tensor], activation: str, inputs: str, rounding: str, **fields: Any
 ) -> None:
-    """`tensors` are those of `moe_tensors`, the result among them."""
+    """Checks the tensors of `moe_tensors`, the result among them, and launches their plan."""
     x, sizes = tensors[0], moe_dimensions(tensors[0], tensors[1], tensors[6])
     if cause := moe_objection(*sizes):
         raise ValueError(cause)

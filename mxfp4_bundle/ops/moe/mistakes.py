@@ -19,7 +19,7 @@ _ROUNDINGS = {
 def guesses(
     operands: Operands, arithmetic: Arithmetic, tokens: Tensor
 ) -> Iterator[tuple[str, Tensor]]:
-    """For these tokens alone."""
+    """Each usual mistake, with what it would give for these tokens."""
     x, weights, ids = (t[tokens] for t in (operands.x, operands.topk_weights, operands.topk_ids))
     experts, top_k = operands.shape.experts, operands.shape.top_k
 

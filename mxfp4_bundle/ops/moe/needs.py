@@ -23,7 +23,7 @@ def _workspace(
     rows: int,
     keeps_outputs: bool,
 ) -> int:
-    """kernels/moe/workspace.hpp, which asserts it."""
+    """The bytes of kernels/moe/workspace.hpp, which asserts them."""
     tokens = ceil_div(tokens, 1 + 2 * tokens * top_k * (hidden + width) // (3 << 29))
     pairs = tokens * top_k
     sort = round_up(16 * most_tiles(pairs, experts, rows) + 8 * pairs, 256)
@@ -34,7 +34,7 @@ def _workspace(
 def core_needs(
     pieces: int, rows: int, columns: int, waves_n: int, waves_k: int, depth: int, fused: bool
 ) -> Needs:
-    """Of kernels/core/gemm.hpp, whose waves each have so many columns."""
+    """What kernels/core/gemm.hpp takes, if its waves each have so many columns."""
     tall, passes = round_up(rows, 16), ceil_div(rows, 8 * waves_n)
     group = round_up(rows, 8 * waves_n) * 128 * pieces + 8 * round_up(max(rows, 8 * waves_n), 32)
     sums = wave_sums_lds(rows, columns * waves_n, waves_k)

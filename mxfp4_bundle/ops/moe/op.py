@@ -65,14 +65,14 @@ class Moe(Op):
         return _shape(*values) if all(type(value) is int for value in values) else None
 
     def work(self, size: MoeShape) -> Work:
-        """With the experts that uniform routing is expected to hit."""
+        """The bytes and FLOPs of the experts that uniform routing is expected to hit."""
         each = 3 * size.hidden * size.intermediate
         hit = cost.tiles_of(size.tokens, size.experts, size.top_k, size.shared, size.tokens)
         moved = round(hit * each * MXFP4_BYTES) + 4 * size.tokens * size.hidden
         return Work(moved, 2 * size.tokens * size.top_k * each)
 
     def contest(self, size: MoeShape, checkout: Path | None) -> Contest:
-        """Both engines call aiter. Its time is known only where AMD's tables have the layer."""
+        """aiter's kernel, which both engines call. Its time is known only from AMD's tables."""
         from mxfp4_bundle.ops.moe.tables import measured_us
 
         us = measured_us(checkout, size) if checkout else None

@@ -63,7 +63,10 @@ class Bank:
 
 
 def draw_routing(shape: MoeShape, random: torch.Generator) -> tuple[Tensor, Tensor]:
-    """As on the leaderboard: a softmax's largest, not renormalized, and then the shared experts."""
+    """Draws routing as the leaderboard does.
+
+    That is a softmax's largest values, not renormalized, and then the shared experts.
+    """
     routed, slots = shape.experts - shape.shared, shape.top_k - shape.shared
     # With fewer experts here than a token has, some are visited twice.
     scores = torch.randn(shape.tokens, max(routed, slots), generator=random, device=random.device)

@@ -14,7 +14,7 @@ _LAST_BITS = 2.0**-17  # by which a right kernel's h may differ, as its sums and
 
 
 class Expert(NamedTuple):
-    """In fp32."""
+    """One expert's weights, in fp32."""
 
     w13: Tensor
     w2: Tensor
@@ -71,7 +71,7 @@ def mixture(
     topk_ids: Tensor,
     arithmetic: Arithmetic,
 ) -> Mixture:
-    """`expert_of` gives None for an id that adds nothing."""
+    """Computes the layer. `expert_of` gives None for an id that adds nothing."""
     rows = arithmetic.quantized(x)
     y, slack = torch.zeros_like(rows), torch.zeros_like(rows)
 
@@ -97,7 +97,7 @@ def mixture(
 def shuffled_experts(
     w13: Tensor, w2: Tensor, w13_scale: Tensor, w2_scale: Tensor
 ) -> Callable[[int], Expert | None]:
-    """From the tensors that kernels get."""
+    """A function that dequantizes one expert of the tensors that kernels get."""
 
     def matrix(values: Tensor, scales: Tensor, expert: int) -> Tensor:
         _, n, half = values.shape
@@ -113,7 +113,7 @@ def shuffled_experts(
 
 
 def boards_reference(data: tuple[Any, ...]) -> Tensor:
-    """With what the leaderboard gives `custom_kernel`."""
+    """The right result for what the leaderboard gives `custom_kernel`."""
     x, *_, w13, w2, w13_scale, w2_scale, weights, ids, _ = data
     experts = shuffled_experts(w13, w2, w13_scale, w2_scale)
     return mixture(x, experts, weights, ids, Arithmetic(rounding="away")).y.bfloat16()

@@ -137,7 +137,10 @@ class MoeTrial(Trial):
 
 @dataclass
 class BlankTrial(Trial):
-    """The routing is real, since it decides the work. The weights are zeros, which cost nothing."""
+    """Inputs for timing alone.
+
+    The routing is real, since it decides the work. The weights are zeros, which cost nothing.
+    """
 
     shape: MoeShape
     seed: int
@@ -164,7 +167,7 @@ class BlankTrial(Trial):
 
 
 def _near_one(weights: Tensor) -> Tensor:
-    """From a half to one, in no order."""
+    """Turns routing weights into values from a half to one, in no order."""
     return 0.5 + (1000 * weights).frac() / 2
 
 

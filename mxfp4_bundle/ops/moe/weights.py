@@ -10,7 +10,10 @@ from mxfp4_bundle.ops.moe.signature import moe_objection
 def prepare_experts(
     w13: torch.Tensor, w13_scale: torch.Tensor, w2: torch.Tensor, w2_scale: torch.Tensor
 ) -> tuple[torch.Tensor, ...]:
-    """From [E, 2I, H/2] with the gate's rows first, [E, 2I, H/32], [E, H, I/2] and [E, H, I/32]."""
+    """Shuffles a checkpoint's experts for the kernels.
+
+    They are [E, 2I, H/2] with the gate's rows first, [E, 2I, H/32], [E, H, I/2] and [E, H, I/32].
+    """
     if w2.dim() != 3:
         raise ValueError(f"w2 must be [E, H, I/2], not {list(w2.shape)}")
     experts, hidden, width = len(w2), w2.shape[1], 2 * w2.shape[2]
