@@ -43,7 +43,7 @@ PRIOR_WEIGHT = 0.1  # pulls a constant that the samples leave free back to its s
 ORDER_WEIGHT = 2  # of the errors among one shape's candidates, which alone decide a choice
 
 
-class Sample(NamedTuple):
+class TimedTiles(NamedTuple):
     size: tuple[int, ...]
     tiles: Tiles
     gemm_us: float  # without the launch's own cost
@@ -54,12 +54,12 @@ class Sample(NamedTuple):
         return self.gemm_us + self.quantizer_us
 
 
-def read_samples() -> list[list[Sample]]:
+def read_samples() -> list[list[TimedTiles]]:
     """Shape by shape."""
-    shapes: dict[tuple[int, ...], list[Sample]] = {}
+    shapes: dict[tuple[int, ...], list[TimedTiles]] = {}
     for row in csv.reader(SAMPLES.read_text().splitlines()[1:] if SAMPLES.exists() else []):
         size, tiles = tuple(map(int, row[:3])), Tiles(*map(int, row[3:9]), row[9] == "1")
-        shapes.setdefault(size, []).append(Sample(size, tiles, *map(float, row[10:])))
+        shapes.setdefault(size, []).append(TimedTiles(size, tiles, *map(float, row[10:])))
     return list(shapes.values())
 
 
@@ -102,7 +102,7 @@ def take_samples(shapes: list[Shape]) -> None:
     ):
         out = csv.writer(file, lineterminator="\n")
         if not file.tell():
-            out.writerow([*"mnk", *Tiles._fields, *Sample._fields[2:]])
+            out.writerow([*"mnk", *Tiles._fields, *TimedTiles._fields[2:]])
         for number, choices in enumerate([*filter(None, each)] for each in rounds):
             path = folder / f"round_{number}.py"
             path.write_text(render_draft(Config.from_choices(catalog, choices), "leaderboard"))
@@ -117,12 +117,12 @@ def take_samples(shapes: list[Shape]) -> None:
                 out.writerow([*sizes, *(f"{us:.2f}" for us in times)])
 
 
-def errors(costs: Costs, samples: list[Sample]) -> np.ndarray:
+def errors(costs: Costs, samples: list[TimedTiles]) -> np.ndarray:
     """Of logarithms."""
     return np.log([cost.call_us(*each.size, each.tiles, costs) / each.us for each in samples])
 
 
-def fit(shapes: list[list[Sample]]) -> Costs:
+def fit(shapes: list[list[TimedTiles]]) -> Costs:
     start = np.array(dataclasses.astuple(Costs()))
     unfused = [samples for each in shapes if (samples := [s for s in each if s.quantizer_us])]
 
@@ -140,7 +140,7 @@ def fit(shapes: list[list[Sample]]) -> Costs:
     return Costs(*(float(f"{value:.3g}") for value in start * np.exp(found.x)))
 
 
-def regret(costs: Costs, samples: list[Sample]) -> float:
+def regret(costs: Costs, samples: list[TimedTiles]) -> float:
     """The time of the sample that it would choose over that of the best, launch included."""
     chosen = min(samples, key=lambda each: cost.call_us(*each.size, each.tiles, costs))
     launch_us = load_parameters().amd_floor_us
