@@ -30,10 +30,10 @@ def render(config: Config, target: str = "leaderboard") -> str:
         if target != "leaderboard":
             return text
         _refuse(bundle.banned_words())
-        problems = lint.lint_text(text, "the rendered submission")
-        if not any(problem.rule == "payload" for problem in problems):
+        violations = lint.lint_text(text, "the rendered submission")
+        if not any(each.rule == "payload" for each in violations):
             break
-    _refuse(problems)
+    _refuse(violations)
     return text
 
 
@@ -42,8 +42,8 @@ def render_draft(config: Config, target: str = "leaderboard") -> str:
     return _Bundle(config, target).text
 
 
-def _refuse(problems: Iterable[lint.Problem]) -> None:
-    errors = (f"{p.where}: {p.message}" for p in problems if p.severity == "error")
+def _refuse(violations: Iterable[lint.Violation]) -> None:
+    errors = (f"{v.where}: {v.message}" for v in violations if v.severity == "error")
     if message := "\n".join(dict.fromkeys(errors)):
         raise BundleError(message)
 
@@ -101,11 +101,12 @@ class _Bundle:
             self.plans += [Plan.rendered(catalog.variant(name), None) for name in first]
             self.plans.append(Plan.for_fallback(catalog.variant(last)))
         self.sources = Sources(catalog.project, self.plans)
-        entry_points = [f"{op.package}.{'library' if is_library else 'submission'}" for op in ops]
-        frame = inlined_modules(entry_points, {f"{_EMITTED}.target": f"{_EMITTED}.{target}"})
-        python = [*frame, *self.sources.python]
         values: dict[str, Any] = {"library": is_library, "ops": ops, "plans": self.plans}
         units = _units(catalog, self.plans, values, is_terse)
+        entry_points = [f"{op.package}.{'library' if is_library else 'submission'}" for op in ops]
+        roots = [f"{_EMITTED}.{target}_hip"] * bool(units) + entry_points
+        frame = inlined_modules(roots, {f"{_EMITTED}.target": f"{_EMITTED}.{target}"})
+        python = [*frame, *self.sources.python]
         identities = [identity_comment(each.choice, target, each.calls) for each in config.entries]
         entries = (each for each in frame if each.file[:-3].replace("/", ".") in entry_points)
         values |= {
@@ -126,7 +127,7 @@ class _Bundle:
         self.text = catalog.templates.render("bundle.py.j2", values)
         check_bundle(self.text, "the output of templates/bundle.py.j2", self.sources.python)
 
-    def banned_words(self) -> Iterable[lint.Problem]:
+    def banned_words(self) -> Iterable[lint.Violation]:
         """Where the author wrote the word, rather than where it lands in the bundle."""
         for file, text in self.sources.files.items():
             yield from lint.banned_words(text, file)

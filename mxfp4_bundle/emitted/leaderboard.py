@@ -1,17 +1,9 @@
-"""How a submission builds and launches."""
-
-import ctypes
+"""How a submission launches."""
 
 import torch
 
-from mxfp4_bundle.emitted.compiling import build_hip
-
 IS_LIBRARY = False
 COUNTERS: dict[tuple[int, torch.device], torch.Tensor] = {}
-
-
-def load_hip(name: str, source: str, flags: list[str]) -> ctypes.CDLL:
-    return ctypes.CDLL(str(build_hip(name, source, flags)))
 
 
 def current_queue(device: torch.device | None = None) -> int:
@@ -20,7 +12,7 @@ def current_queue(device: torch.device | None = None) -> int:
 
 
 def zeroed_counters(count: int, device: torch.device) -> torch.Tensor:
-    """Kernels leave their counters zero, so only a first call pays to clear them."""
+    """Counters that are zero. Kernels leave them so, and only a first call pays to clear them."""
     if (count, device) not in COUNTERS:
         COUNTERS[count, device] = torch.zeros(count, dtype=torch.int32, device=device)
     return COUNTERS[count, device]

@@ -7,7 +7,7 @@ from mxfp4_bundle.base.errors import InputError
 from mxfp4_bundle.ops.gemm.op import Gemm
 from mxfp4_bundle.ops.gemm.shape import values_in
 from mxfp4_bundle.ops.moe.op import Moe
-from mxfp4_bundle.ops.op import Op, OpSize
+from mxfp4_bundle.ops.op import Op
 from mxfp4_bundle.problems.size import parse_pairs
 
 GEMM = Gemm()  # what is meant where no op is named
@@ -25,13 +25,8 @@ def op_of_board(board: str) -> Op | None:
 
 
 def read_values(text: str) -> tuple[Op, dict[str, Any]]:
-    """From `4x2880x512`, or from `key=value` pairs. The batch may be a range."""
+    """The op and sizes in `4x2880x512`, or in `key=value` pairs. The batch may be a range."""
     if "=" not in text:
         return GEMM, values_in(text)
     values = {key.lower(): value for key, value in parse_pairs(text).items()}
     return op_named(values.pop("op", GEMM.name)), values
-
-
-def parse_size(text: str) -> OpSize:
-    op, values = read_values(text)
-    return op.size.of(values)

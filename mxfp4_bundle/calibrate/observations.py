@@ -22,11 +22,13 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Observation:
+    """A time that someone measured, with the replays that estimate it."""
+
     measured_us: float
     timer: timers.Timer | None  # None for what the second of two launches takes longer
     replays: tuple[Replay, ...]
-    group: Hashable  # samples of one group are fitted or held out together
+    group: Hashable  # observations of one group are fitted or held out together
     m: int
     torch: timers.TorchWork = field(default_factory=timers.TorchWork)
 
@@ -44,7 +46,7 @@ class Sample:
 
 
 def in_parallel(function: Callable[[T], Any], items: Sequence[T], what: str = "") -> Iterator[Any]:
-    """In threads, since the emulator and the replay release the interpreter's lock."""
+    """Maps in threads, since the emulator and the replay release the interpreter's lock."""
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
         for count, result in enumerate(pool.map(function, items), 1):
@@ -64,8 +66,11 @@ def replay_of(device: Device, launch: Launch, is_warm: bool, may_run_whole: bool
     return Replay(workload, lambda _: is_warm) if workload else None
 
 
-def sample_of(row: TunedGemm) -> Sample | None:
-    """None if its kernel cannot be run. On zeros, as its instructions depend on no value."""
+def observation_of(row: TunedGemm) -> Observation | None:
+    """Emulates a row of AMD's table, or gives None if its kernel cannot be run.
+
+    The inputs are zeros, as the kernel's instructions depend on no value.
+    """
     if not (kernel := _kernels().get(row.kernel)):
         return None
     m, n, k = row.m, row.n, row.k
@@ -87,4 +92,4 @@ def sample_of(row: TunedGemm) -> Sample | None:
     launch = Launch(code, code.kernels[kernel.name], plan.grid, plan.block, 0, plan.arguments)
     is_warm = timers.starts_warm("kernel", total_bytes)
     replay = replay_of(device, launch, is_warm, may_run_whole=False)
-    return Sample(row.measured_us, "kernel", (replay,), (k, n), m) if replay else None
+    return Observation(row.measured_us, "kernel", (replay,), (k, n), m) if replay else None
