@@ -13,7 +13,7 @@ def fused_larger(x, y):
 
 @triton.jit
 def fused_pair_size(pair):
-    """The larger magnitude of two bf16. Its low bits hold junk, which cannot reach a scale."""
+    """The larger magnitude of two bf16. Its low bits are arbitrary, but cannot reach a scale."""
     even, odd = (pair << 16).to(tl.float32, bitcast=True), pair.to(tl.float32, bitcast=True)
     return fused_larger(tl.abs(even), tl.abs(odd))
 

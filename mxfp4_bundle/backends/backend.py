@@ -73,6 +73,6 @@ class Backend(ABC):
         return None
 
     @contextlib.contextmanager
-    def poisoned_with(self, byte: int) -> Iterator[None]:
+    def filled_with(self, byte: int) -> Iterator[None]:
         """Within this, undefined memory holds another byte, where that can be chosen."""
         yield

@@ -4,7 +4,7 @@ import faulthandler
 import sys
 
 from mxfp4_bundle.backends.program import Program
-from mxfp4_bundle.base import places
+from mxfp4_bundle.base import locations
 from mxfp4_bundle.codeobject.host_lines import calling_line
 from mxfp4_bundle.fake_rocm.hip.runtime import Runtime
 
@@ -22,5 +22,5 @@ def start(attach: int, is_guest: bool) -> None:
         sys.stdout.flush()
 
     program.gpu.on_exit = finish
-    places.outside_python = calling_line
+    locations.outside_python = calling_line
     faulthandler.disable()

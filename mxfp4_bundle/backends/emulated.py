@@ -12,7 +12,7 @@ from mxfp4_bundle.backends.settings import Settings, emulated_gpu
 from mxfp4_bundle.backends.submission import add_cause
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.emulator.memory import POISON
+from mxfp4_bundle.emulator.memory import FILL_BYTE
 from mxfp4_bundle.fake_rocm import machine, torch_gpu, triton
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.fake_rocm.emulated_gpu import Runner
@@ -34,7 +34,7 @@ class Emulation(Backend):
         self.gpu = emulated_gpu(settings, runner)
         self.gpu.is_output_hidden = not settings.show_output
         self._aiter = machine.install(self.gpu, settings.aiter)
-        self._junk = torch_gpu.install(self.gpu)
+        self._undefined = torch_gpu.install(self.gpu)
         self._callers_stream = torch.cuda.Stream(priority=-1)  # of the pool that few files use
         self._installs = InstallGuard(self.gpu.refuse)
 
@@ -102,10 +102,10 @@ class Emulation(Backend):
         return call
 
     def copy_of(self, values: torch.Tensor, role: Role) -> torch.Tensor:
-        is_defined = role.padding is None and not self._junk.is_in(self.readable(values))
+        is_defined = role.padding is None and not self._undefined.is_in(self.readable(values))
         wish = Wish(is_defined, role.name, role.is_read_only)
         like = role.placed(values)
-        storage = self._junk.memory.allocated(storage_bytes(like), wish).untyped_storage()
+        storage = self._undefined.memory.allocated(storage_bytes(like), wish).untyped_storage()
         tensor = laid_out_like(like, storage, values.dtype)
         if not values.is_meta:  # which stands for zeros
             self.overwrite(tensor, values, role)
@@ -115,27 +115,29 @@ class Emulation(Backend):
         old, new = (self.readable(role.bytes_of(each)) for each in (tensor, values))
         old.copy_(new)
         if role.padding is not None:
-            self._junk.set(old, role.padding.view(-1))
+            self._undefined.set(old, role.padding.view(-1))
         elif not role.is_read_only:
-            self._junk.set(old, self._junk.shadow(new) if self._junk.is_in(new) else None)
+            self._undefined.set(
+                old, self._undefined.shadow(new) if self._undefined.is_in(new) else None
+            )
 
     def readable(self, tensor: torch.Tensor) -> torch.Tensor:
         return Aliases()(tensor)
 
     def is_owed_to_a_kernel(self, tensor: torch.Tensor, call: Activity) -> bool:
-        return self._junk.memory.allocation_of(tensor) in call.owed_to_kernels
+        return self._undefined.memory.allocation_of(tensor) in call.owed_to_kernels
 
     def undefined(self, tensor: torch.Tensor) -> torch.Tensor | None:
-        is_known = self._settings.checks and self._junk.is_in(alias := self.readable(tensor))
-        return self._junk.shadow(alias) != 0 if is_known else None
+        is_known = self._settings.checks and self._undefined.is_in(alias := self.readable(tensor))
+        return self._undefined.shadow(alias) != 0 if is_known else None
 
     def explain_undefined(self, element: torch.Tensor) -> Finding | None:
-        return self._junk.origin_of(self.readable(element)).cause
+        return self._undefined.origin_of(self.readable(element)).cause
 
     @contextlib.contextmanager
-    def poisoned_with(self, byte: int) -> Iterator[None]:
-        self.gpu.device.set_poison(byte)
+    def filled_with(self, byte: int) -> Iterator[None]:
+        self.gpu.device.set_fill_byte(byte)
         try:
             yield
         finally:
-            self.gpu.device.set_poison(POISON)
+            self.gpu.device.set_fill_byte(FILL_BYTE)

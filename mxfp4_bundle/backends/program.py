@@ -18,7 +18,7 @@ from mxfp4_bundle.backends.settings import Settings, emulated_gpu
 from mxfp4_bundle.backends.submission import add_cause
 from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.findings import Finding, fold
-from mxfp4_bundle.base.places import count_as_users, name_files_from
+from mxfp4_bundle.base.locations import count_as_users, name_files_from
 from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE
 from mxfp4_bundle.fake_rocm import machine, triton
 from mxfp4_bundle.fake_rocm.activity import Activity

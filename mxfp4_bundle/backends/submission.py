@@ -8,10 +8,10 @@ import types
 from dataclasses import replace
 from pathlib import Path
 
-from mxfp4_bundle.base import places
+from mxfp4_bundle.base import locations
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.places import count_as_users, is_users, users_lines
+from mxfp4_bundle.base.locations import count_as_users, is_users, users_lines
 from mxfp4_bundle.base.shortage import shortage_behind
 from mxfp4_bundle.fake_rocm import flydsl
 
@@ -39,7 +39,7 @@ def explain(error: BaseException) -> Finding:
     lines = users_lines(traceback.walk_tb(error.__traceback__))
     if isinstance(error, SyntaxError) and is_users(error.filename or "<>") and error.lineno:
         lines.append((str(error.filename), error.lineno))
-    where = places.where(*lines[-1]) if lines else ""
+    where = locations.where(*lines[-1]) if lines else ""
     if shortage := shortage_behind(error):
         return Finding("unsupported", shortage, where=where)
     message = f"{type(error).__name__}: {error}"[:6000]

@@ -76,10 +76,10 @@ class Acceptance:
 
     def covers(self, finding: Finding) -> bool:
         places = (finding.where, *finding.called_from, finding.other_place)
-        return finding.kind == self.kind and any(is_same_place(p, self.where) for p in places)
+        return finding.kind == self.kind and any(is_same_location(p, self.where) for p in places)
 
 
-def is_same_place(one: str, other: str) -> bool:
+def is_same_location(one: str, other: str) -> bool:
     """Two spellings of FILE:LINE, of which either may have more of the path."""
     return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
 

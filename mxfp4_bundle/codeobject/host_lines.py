@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 
-from mxfp4_bundle.base.places import is_users, where
+from mxfp4_bundle.base.locations import is_users, where
 
 _DEPTH = 128
 _libc = ctypes.CDLL(None)

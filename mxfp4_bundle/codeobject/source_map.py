@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mxfp4_bundle.base.places import place_of
+from mxfp4_bundle.base.locations import location_of
 
 SYSTEM_PREFIX = "/<system>"  # the compiler is told to call every system header's folder this
 
@@ -31,7 +31,7 @@ SourceNames = Callable[[Frame], Frame]
 
 def as_written(frame: Frame) -> Frame:
     """Under the name that findings give its file."""
-    return Frame(*place_of(frame.file, frame.line), frame.text)
+    return Frame(*location_of(frame.file, frame.line), frame.text)
 
 
 class SourceMap:

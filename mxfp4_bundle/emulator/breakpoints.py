@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mxfp4_bundle.base import hardware
-from mxfp4_bundle.base.findings import is_same_place
+from mxfp4_bundle.base.findings import is_same_location
 from mxfp4_bundle.emulator.dispatch import Dim3, Launch
 
 _INSTRUCTION, _READ, _WRITTEN, _LDS_READ, _LDS_WRITTEN = range(5)
@@ -38,7 +38,7 @@ class Breakpoint:
         return [
             each.address
             for each in code.instructions_of(launch.kernel.name)
-            if any(is_same_place(str(frame), self.where) for frame in code.frames(each.address))
+            if any(is_same_location(str(frame), self.where) for frame in code.frames(each.address))
         ]
 
     def workgroup_in(self, launch: Launch) -> int:

@@ -21,7 +21,7 @@ from mxfp4_bundle.codeobject.source_map import Frame
 from mxfp4_bundle.emulator import native
 from mxfp4_bundle.emulator.breakpoints import Breakpoint
 from mxfp4_bundle.emulator.dispatch import Launch
-from mxfp4_bundle.emulator.memory import POISON, Allocation, Footprint, Use
+from mxfp4_bundle.emulator.memory import FILL_BYTE, Allocation, Footprint, Use
 from mxfp4_bundle.emulator.printf import formatted
 from mxfp4_bundle.emulator.trace import EVENT, INSTRUCTION, Trace
 
@@ -44,8 +44,8 @@ class Run:
     findings: list[Finding]
     trace: Trace | None = None
     products: int = 0  # the most multiplications that its instructions could have done
-    # Branches that junk steered. They are faults only if other junk changes the result.
-    junk_branches: list[Finding] = field(default_factory=list)
+    # Branches that undefined bits steered. They are faults only if other bits change the result.
+    undefined_branches: list[Finding] = field(default_factory=list)
     printed: list[str] = field(default_factory=list)  # the first calls of printf, lane by lane
     print_count: int = 0
     footprints: list[Footprint] = field(default_factory=list)
@@ -69,7 +69,7 @@ class Device:
         self._handle = self._core.device_create()
         weakref.finalize(self, self._core.device_destroy, self._handle).atexit = False
         self._stall_limit = stall_limit
-        self._poison = POISON
+        self._fill_byte = FILL_BYTE
         self.schedule = 0  # the seed of the order in which waves run; see core/machine/schedule.hpp
         self.threads = len(os.sched_getaffinity(0))
         self.breakpoint: Breakpoint | None = None
@@ -88,8 +88,8 @@ class Device:
         is_input: bool = False,
         is_pinned: bool = False,
     ) -> Allocation:
-        """Zeros if `defined`, else poison. A kernel that writes to an input is reported."""
-        allocation = Allocation(size, name, defined or is_pinned, self._poison)
+        """Zeros if `defined`, else fill byte. A kernel that writes to an input is reported."""
+        allocation = Allocation(size, name, defined or is_pinned, self._fill_byte)
         allocation.is_pinned = is_pinned
         self._allocations[allocation.address] = allocation
         bisect.insort(self._starts, allocation.address)
@@ -125,9 +125,9 @@ class Device:
                 del self._modules[code]
                 self.free(module.image)
 
-    def set_poison(self, byte: int) -> None:
+    def set_fill_byte(self, byte: int) -> None:
         """Changes what undefined memory holds, now and in later allocations and launches."""
-        self._poison = byte
+        self._fill_byte = byte
         for allocation in list(self._allocations.values()):
             if allocation.undefined.any():
                 allocation.data ^= (allocation.data ^ byte) & allocation.undefined
@@ -163,7 +163,7 @@ class Device:
             launch.lds_bytes,
             launch.workgroups_per_cu * hardware.COMPUTE_UNITS,
             self._stall_limit,
-            poison=self._poison,
+            fill_byte=self._fill_byte,
             threads=self.threads,
             checks=checks,
             traces=trace,
@@ -193,19 +193,19 @@ class Device:
         return Run(
             abs(executed),
             executed > 0,
-            [finding for finding in findings if finding.kind != "junk-branch"],
+            [finding for finding in findings if finding.kind != "undefined-branch"],
             self._trace(module) if trace else None,
             self._core.device_products(self._handle),
-            [replace(f, kind="uninitialized") for f in findings if f.kind == "junk-branch"],
+            [replace(f, kind="uninitialized") for f in findings if f.kind == "undefined-branch"],
             *self._printed(),
             self._footprints(),
             self._shown(launch) if dispatch.breakpoint.count else "",
         )
 
-    def explain_junk(self, address: int) -> Finding | None:
+    def explain_undefined(self, address: int) -> Finding | None:
         """The load behind an undefined byte; None if simply nothing has written it."""
         _, found = self._collect(
-            lambda sink: self._core.device_explain_junk(self._handle, address, sink)
+            lambda sink: self._core.device_explain_undefined(self._handle, address, sink)
         )
         return found[0] if found else None
 

@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-POISON = 0xFF  # a NaN as bf16, fp32 and E8M0
+FILL_BYTE = 0xFF  # a NaN as bf16, fp32 and E8M0
 # Untouched address space on both sides, so that a stray access never lands in a neighbour.
 _GUARD_BYTES = 1 << 28
 _MAP_NORESERVE = 0x4000
 
 
 class Allocation:
-    """`undefined` has a set bit for each bit of `data` that nothing has written, or is junk."""
+    """`undefined` has a set bit for each bit of `data` that owes its value to chance."""
 
     is_pinned = False  # the host uses it directly, so that nothing knows which bits are defined
     is_freed = False
 
-    def __init__(self, size: int, name: str, defined: bool, poison: int = POISON) -> None:
+    def __init__(self, size: int, name: str, defined: bool, fill_byte: int = FILL_BYTE) -> None:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
         self._pages = mmap.mmap(-1, 2 * (size + _GUARD_BYTES), flags)
         pages = np.frombuffer(self._pages, np.uint8)
@@ -29,7 +29,7 @@ class Allocation:
         self.undefined: NDArray[np.uint8] = pages[len(pages) - size :]
         self.address: int = pages.ctypes.data + _GUARD_BYTES
         if not defined:
-            self.data[:] = poison
+            self.data[:] = fill_byte
             self.undefined[:] = 0xFF
 
     def discard(self) -> None:

@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator import Launch, Run
 from mxfp4_bundle.emulator.memory import Allocation, Footprint, Use
 
@@ -23,7 +23,7 @@ class Activity:
     torch_bytes: int = 0  # that they read and write
     shown: list[str] = field(default_factory=list)  # at the breakpoint
     estimates: list[Any] = field(default_factory=list)  # of launches, by the stopwatch
-    lines_that_used_junk: set[str] = field(default_factory=set)
+    lines_that_used_undefined: set[str] = field(default_factory=set)
     # What a kernel has written, or torch has computed from that.
     owed_to_kernels: WeakSet[Allocation] = field(default_factory=WeakSet)
     launch_count: int = 0

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mxfp4_bundle.base.findings import Acceptance, Finding, with_acceptances
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.emulator import Allocation, Device, Dim3, Launch, Run
 from mxfp4_bundle.emulator.memory import Footprint, Use
@@ -95,14 +95,16 @@ class EmulatedGpu:
             return []
         run = self.stopwatch.launch(launch, lambda: self._runner(self.device, launch))
         findings = with_acceptances(run.findings, self.accepted)
-        branches = with_acceptances(run.junk_branches, self.accepted)
+        branches = with_acceptances(run.undefined_branches, self.accepted)
         # A program cannot be run again to see whether they matter, and an accepted one need not be.
         findings += [
             replace(f, severity="warning") for f in branches if self.runs_a_program or f.accepted
         ]
         if not self.runs_a_program:
             branches = [branch for branch in branches if not branch.accepted]
-            activity.launches.append((launch, replace(run, junk_branches=branches, footprints=[])))
+            activity.launches.append(
+                (launch, replace(run, undefined_branches=branches, footprints=[]))
+            )
         if not run.finished and not any(finding.is_error for finding in findings):
             findings.append(Finding("unsupported", _STOPPED))
         activity.launch_count += 1
@@ -155,24 +157,28 @@ class EmulatedGpu:
             sides.append(Footprint.of_range(allocation, use, start, size) if allocation else None)
         ctypes.memmove(destination, source, size)
         written, read = sides
-        junk = read and read.allocation.undefined[slice(*read.edges)]
+        undefined = read and read.allocation.undefined[slice(*read.edges)]
         if written and not written.allocation.is_pinned:
-            written.allocation.undefined[slice(*written.edges)] = 0 if junk is None else junk
-        elif read and junk is not None and junk.any():
-            self._junk_leaves(read.allocation, source, junk)
+            written.allocation.undefined[slice(*written.edges)] = (
+                0 if undefined is None else undefined
+            )
+        elif read and undefined is not None and undefined.any():
+            self._undefined_leaves(read.allocation, source, undefined)
         return [side for side in sides if side]
 
-    def _junk_leaves(self, allocation: Allocation, address: int, junk: NDArray[np.uint8]) -> None:
+    def _undefined_leaves(
+        self, allocation: Allocation, address: int, undefined: NDArray[np.uint8]
+    ) -> None:
         """A struct's padding, or a buffer's spare end, may never be looked at."""
-        words = np.flatnonzero(junk[: len(junk) // 4 * 4].reshape(-1, 4).all(1))
-        cause = self.device.explain_junk(address + 4 * int(words[0])) if len(words) else None
+        words = np.flatnonzero(undefined[: len(undefined) // 4 * 4].reshape(-1, 4).all(1))
+        cause = self.device.explain_undefined(address + 4 * int(words[0])) if len(words) else None
         if cause and self.runs_a_program:
             message = f"{cause.message}; a memcpy takes it to the host at {running_line()}"
             self.add(replace(cause, message=message, severity="warning"))
         else:
-            self.lose_track_of_junk(allocation.name, "a memcpy")
+            self.lose_track_of_undefined(allocation.name, "a memcpy")
 
-    def lose_track_of_junk(self, name: str, through: str) -> None:
+    def lose_track_of_undefined(self, name: str, through: str) -> None:
         if self.runs_a_program:
             self.note(
                 f"bytes of {name} that nothing has written go to the host through {through} at "

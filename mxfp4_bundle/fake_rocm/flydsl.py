@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mxfp4_bundle.base import hardware, scratch
 from mxfp4_bundle.base.cache import lent
-from mxfp4_bundle.base.places import users_lines
+from mxfp4_bundle.base.locations import users_lines
 from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.library import ROCMS_NAME

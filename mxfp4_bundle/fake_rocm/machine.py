@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from mxfp4_bundle.fake_rocm import aiter, flydsl, hip, patching, torch_gpu, triton
-from mxfp4_bundle.fake_rocm.aiter.folder import Folder
+from mxfp4_bundle.fake_rocm.aiter.folder import AiterFolder
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 
 
-def install(gpu: EmulatedGpu, aiter_checkout: Path | None) -> Folder:
+def install(gpu: EmulatedGpu, aiter_checkout: Path | None) -> AiterFolder:
     """It imports no torch, Triton or FlyDSL. Each gets the GPU when the program imports it."""
 
     def give_torch_a_gpu(torch: object) -> None:

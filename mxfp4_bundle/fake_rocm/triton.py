@@ -10,10 +10,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from mxfp4_bundle.base import places, scratch
+from mxfp4_bundle.base import locations, scratch
 from mxfp4_bundle.base.cache import digest, lent
 from mxfp4_bundle.base.errors import UnjudgedError
-from mxfp4_bundle.base.places import running_line, users_lines
+from mxfp4_bundle.base.locations import running_line, users_lines
 from mxfp4_bundle.base.shortage import shortage_behind
 from mxfp4_bundle.fake_rocm import patching, private
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
@@ -137,7 +137,7 @@ def _explain(error: BaseException, kernels_file: str) -> tuple[str, str]:
         for file, texts in lines.items():
             if heading and heading in texts:
                 line = texts.index(heading) + getattr(link.node, "lineno", 1)
-                where = places.where(file, line)
+                where = locations.where(file, line)
         link = link.__cause__
     return cause[:3000], where
 

@@ -13,7 +13,7 @@ import psutil
 from mxfp4_bundle.base import scratch, shortage
 from mxfp4_bundle.base.errors import BundleError
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.places import is_users
+from mxfp4_bundle.base.locations import is_users
 
 OUTPUT, FAULT_LOG = "output.log", "fault.log"  # in the child's folder
 _LOG_TAIL_BYTES = 4000

@@ -11,7 +11,7 @@ from mxfp4_bundle.problems.trial import Role, Trial, Unusual
 from mxfp4_bundle.verify.outcome import CallOutcome, make_call
 from mxfp4_bundle.verify.reuse import ReusedInputs
 
-_OTHER_POISONS = (0x00, 0x76)  # zeros, and large finite floats
+_OTHER_FILL_BYTES = (0x00, 0x76)  # zeros, and large finite floats
 _RACES = ("global-race", "lds-race")  # which no values excuse
 _PINNED_CACHE = Finding(
     "stale-result",
@@ -56,11 +56,11 @@ class Calls:
 
     def blame_branches(self, branches: list[Finding], was_right: bool) -> list[Finding]:
         """Branches on undefined bits are faults if other such bits change whether it is right."""
-        for byte in _OTHER_POISONS:
+        for byte in _OTHER_FILL_BYTES:
             # Only those bits may change if they are to explain a wrong result.
             trial = self._trial.varied(byte + 6) if was_right else self._trial
             inputs = self._reused.holding(trial)
-            with self._backend.poisoned_with(byte):  # only now, to reach the inputs' padding too
+            with self._backend.filled_with(byte):  # only now, to reach the inputs' padding too
                 outcome = self._call(trial, inputs)
             if any(error.kind == "unsupported" for error in outcome.errors):
                 return outcome.errors

@@ -60,7 +60,7 @@ def _judge_calls(
         findings += calls.later_findings()
     if keep and calls.failed and not backend.is_spoiled:
         keep_call(keep, path.stem, blank.case, calls.failed)
-    if branches := [branch for _, run in first.call.launches for branch in run.junk_branches]:
+    if branches := [branch for _, run in first.call.launches for branch in run.undefined_branches]:
         findings = _blame_branches(calls, branches, findings) + findings
     launches = [
         LaunchSummary(

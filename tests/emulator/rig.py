@@ -36,7 +36,7 @@ def launch(code, name, *arguments, grid=(1, 1, 1), block=(64, 1, 1), shared=0):
     for array, allocation in uploads:
         array[...] = allocation.data.view(array.dtype).reshape(array.shape)
         for offset in np.flatnonzero(allocation.undefined)[:1]:
-            findings.append(device.explain_junk(allocation.address + int(offset)))
+            findings.append(device.explain_undefined(allocation.address + int(offset)))
     return findings
 
 

@@ -2,7 +2,7 @@ import struct
 
 import pytest
 
-from mxfp4_bundle.fake_rocm.hip.units import Unit
+from mxfp4_bundle.fake_rocm.hip.units import TranslationUnit
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def test_source_lines_survive_each_route(run):
 
 
 def test_modules_that_cannot_load(run):
-    assert [run.result[key] for key in ("no such kernel", "gfx942", "junk")] == [500, 209, 200]
+    assert [run.result[key] for key in ("no such kernel", "gfx942", "no code")] == [500, 209, 200]
     assert run.finding("no gfx950 code")["kind"] == "launch"
     assert run.finding("not an AMD GPU code object")["kind"] == "launch"
 
@@ -40,7 +40,9 @@ def test_a_failed_hipcc_reaches_its_caller_and_the_findings(run):
 
 def test_a_source_in_another_folder_is_not_compiled_again(tmp_path):
     source = '#include "beside.h"\n__global__ void k() {}'
-    notes = [Unit(str(tmp_path / name / "k.hip"), source, []).note() for name in "ab"]
+    notes = [TranslationUnit(str(tmp_path / name / "k.hip"), source, []).note() for name in "ab"]
     assert notes[0] == notes[1]
     (tmp_path / "beside.h").touch()
-    assert list(Unit(str(tmp_path / "k.hip"), source, []).device_code().kernels) == ["_Z1kv"]
+    assert list(TranslationUnit(str(tmp_path / "k.hip"), source, []).device_code().kernels) == [
+        "_Z1kv"
+    ]

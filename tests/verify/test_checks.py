@@ -41,7 +41,7 @@ def run(file, kernel, grid=None, threads=128, shared=0, **limits):
     geometry = (GRIDS[file] if grid is None else grid, 1, 1), (threads, 1, 1)
     result = device.run(Launch(code, code.kernels[kernel], *geometry, shared, arguments))
     places = np.flatnonzero(out.undefined.view(np.uint32))
-    causes = filter(None, (device.explain_junk(out.address + 4 * int(at)) for at in places))
+    causes = filter(None, (device.explain_undefined(out.address + 4 * int(at)) for at in places))
     return Outcome([*result.findings, *causes], out.data.view(np.uint32), result.instructions)
 
 
@@ -66,17 +66,17 @@ FAULTS = {
     "into_last_array": ("out-of-bounds", (0, 0, 0), "offset -4 of a __shared__ array"),
     "refill_under_read": ("missing-wait", (0, 0, 0), "read of it may be in flight", "warning"),
     "loose_descriptor": ("out-of-bounds", (0, 1, 60), "offset 4096 of in"),
-    "junk_workspace": ("uninitialized", (0, 1, 6), "offset 280 of work"),
-    "junk_lds": ("uninitialized", (0, 0, 0), "offset 508 of LDS"),
-    "junk_maximum": ("uninitialized", (0, 0, 0), "offset 0 of work"),
-    "junk_address": ("uninitialized", (0, 0, 0), "the address depends on"),
-    "junk_sum": ("uninitialized", (0, 0, 0), "offset 0 of work"),
-    "junk_mask": ("uninitialized", (0, 0, 0), "offset 0 of work"),
-    "junk_select": ("uninitialized", (0, 0, 0), "offset 0 of work"),
-    "junk_row": ("uninitialized", (0, 0, 4), "offset 16 of work"),
-    "junk_scale": ("uninitialized", (0, 0, 0), "offset 0 of work"),
+    "undefined_workspace": ("uninitialized", (0, 1, 6), "offset 280 of work"),
+    "undefined_lds": ("uninitialized", (0, 0, 0), "offset 508 of LDS"),
+    "undefined_maximum": ("uninitialized", (0, 0, 0), "offset 0 of work"),
+    "undefined_address": ("uninitialized", (0, 0, 0), "the address depends on"),
+    "undefined_sum": ("uninitialized", (0, 0, 0), "offset 0 of work"),
+    "undefined_mask": ("uninitialized", (0, 0, 0), "offset 0 of work"),
+    "undefined_select": ("uninitialized", (0, 0, 0), "offset 0 of work"),
+    "undefined_row": ("uninitialized", (0, 0, 4), "offset 16 of work"),
+    "undefined_scale": ("uninitialized", (0, 0, 0), "offset 0 of work"),
     "unset_register": ("uninitialized", (0, 0, 0), "reads v40, which nothing has written"),
-    "junk_ticket": ("uninitialized", (0, 0, 0), "offset 0 of work"),
+    "undefined_ticket": ("uninitialized", (0, 0, 0), "offset 0 of work"),
     "global_scratch": ("global-race", (0, 1, 0), "which wave 0 writes with no barrier"),
     "global_halves": ("global-race", (0, 1, 0), "which wave 0 writes with no barrier"),
     "global_flag": ("global-race", (0, 1, 0), "which wave 0 writes with no barrier"),

@@ -37,8 +37,12 @@ WRONG = {
     "on_the_host": ("mismatch", "not on the GPU", None),
     "skips_a_row": ("unwritten-output", "(rows 17; columns 0-63)", None),
     "uses_padding": ("uninitialized", "of B_scale_sh", "padding"),  # reported: Primus-Turbo 383
-    "branches_on_junk": ("uninitialized", "holds bytes of 0x00", "branch"),
-    "junk_through_torch": ("uninitialized", "torch.nan_to_num reads", "junk_through_torch"),
+    "branches_on_undefined": ("uninitialized", "holds bytes of 0x00", "branch"),
+    "undefined_through_torch": (
+        "uninitialized",
+        "torch.nan_to_num reads",
+        "undefined_through_torch",
+    ),
     "short_lds": ("out-of-bounds", "offset 128 of LDS", "lds"),  # reported: only one shape's path
     "large_block": ("launch", "2048 threads", None),
     "host_pointer": ("out-of-bounds", "host pointer", None),

@@ -11,7 +11,7 @@ namespace {
 
 struct Device {
   GlobalMemory memory;
-  JunkOrigins origins{1};
+  UndefinedOrigins origins{1};
   Trace trace;
   Hostcall hostcall;
   Footprints footprints;
@@ -69,7 +69,7 @@ bool run(Device& device, Launch& whole) {
     launch.watch(check_waits(launch));
     launch.watch(check_hazards(launch));
     launch.watch(check_races(launch));
-    launch.watch(check_junk(launch, device.origins));
+    launch.watch(check_undefined(launch, device.origins));
   };
   const u8* kernel = dispatch.program->image() + dispatch.descriptor;
   const bool is_recorded = dispatch.sample || dispatch.traces || dispatch.breakpoint.count;
@@ -103,8 +103,8 @@ void device_map(Device* device, u8* data, u64 size, u8* undefined, const char* n
 void device_free(Device* device, u64 address) { device->memory.free(address); }
 void device_unmap(Device* device, u64 address) { device->memory.remove(address); }
 
-// Sends the load behind the junk at an address, unless nothing has written there.
-void device_explain_junk(Device* device, u64 address, FindingSink sink) {
+// Sends the load behind the undefined data at an address, unless nothing has written there.
+void device_explain_undefined(Device* device, u64 address, FindingSink sink) {
   const Region* region = device->memory.containing(address);
   if (!region || region->origins.empty()) return;
   const u32 origin = region->origins[(address - region->address()) / 4];

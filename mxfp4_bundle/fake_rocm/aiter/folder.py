@@ -15,7 +15,7 @@ from typing import Any
 
 from mxfp4_bundle.base import scratch
 from mxfp4_bundle.base.errors import BundleError
-from mxfp4_bundle.base.places import count_as_library
+from mxfp4_bundle.base.locations import count_as_library
 from mxfp4_bundle.fake_rocm import aiter_kernels, patching
 from mxfp4_bundle.fake_rocm.aiter import context
 from mxfp4_bundle.fake_rocm.aiter_kernels import ON_THE_RUNNER
@@ -47,7 +47,7 @@ _TAKE_PATHS = (
 _IN_A_COMMAND = re.compile(rf"(-I\s*|-isystem\s*)?{ON_THE_RUNNER}(?![\w.-])")
 
 
-class Folder:
+class AiterFolder:
     """Holds the parts of aiter that are modelled. A file that needs another part is refused."""
 
     def __init__(self, checkout: Path | None, is_copied: bool) -> None:

@@ -54,8 +54,8 @@ def _padded(scales: torch.Tensor, rows: int, blocks: int) -> torch.Tensor:
 
 
 def _shuffle(scales: torch.Tensor, destination: torch.Tensor) -> None:
-    junk = reference.shuffle_scales(on_host.junk_in(scales), padding=True)
-    on_host.store(destination, reference.shuffle_scales(scales), junk)
+    undefined = reference.shuffle_scales(on_host.undefined_in(scales), padding=True)
+    on_host.store(destination, reference.shuffle_scales(scales), undefined)
 
 
 def e8m0_shuffle(scale: torch.Tensor | None) -> torch.Tensor | None:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from mxfp4_bundle.fake_rocm import flydsl
 from mxfp4_bundle.fake_rocm.aiter import context, native
-from mxfp4_bundle.fake_rocm.aiter.folder import Folder
+from mxfp4_bundle.fake_rocm.aiter.folder import AiterFolder
 
 # The modules of this package whose `__all__` each of aiter's modules offers.
 _STAND_INS = {
@@ -118,7 +118,7 @@ class _SourceLoader(SourceFileLoader):
 
 
 class Importer:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: AiterFolder) -> None:
         self._folder = folder
 
     def find_spec(

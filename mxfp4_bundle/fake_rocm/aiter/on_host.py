@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator.memory import Footprint, Use
 from mxfp4_bundle.fake_rocm import torch_gpu
 from mxfp4_bundle.fake_rocm.aiter import context
@@ -39,13 +39,15 @@ def launch(
     context.gpu.submit(current_stream(), Work(what, running_line()), do)
 
 
-def junk_in(tensor: torch.Tensor) -> torch.Tensor:
+def undefined_in(tensor: torch.Tensor) -> torch.Tensor:
     return torch_gpu.install(context.gpu).shadow(tensor) != 0
 
 
 def store(
-    destination: torch.Tensor, values: torch.Tensor, junk: torch.Tensor | None = None
+    destination: torch.Tensor, values: torch.Tensor, undefined: torch.Tensor | None = None
 ) -> None:
-    """`junk` marks the elements that stay undefined."""
+    """`undefined` marks the elements that stay undefined."""
     destination.copy_(values)
-    torch_gpu.install(context.gpu).set(destination, None if junk is None else -junk.char())
+    torch_gpu.install(context.gpu).set(
+        destination, None if undefined is None else -undefined.char()
+    )

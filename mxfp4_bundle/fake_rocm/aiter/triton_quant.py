@@ -26,7 +26,7 @@ def require_whole_blocks(what: str, k: int) -> None:
 
 
 def quantize_into(x: torch.Tensor, packed: torch.Tensor, scales: torch.Tensor) -> None:
-    junk = on_host.junk_in(x).reshape(len(x), -1, reference.BLOCK).any(2)
+    undefined = on_host.undefined_in(x).reshape(len(x), -1, reference.BLOCK).any(2)
     codes, exponents = reference.quantize(x)
-    on_host.store(packed, codes, junk.repeat_interleave(reference.BLOCK // 2, 1))
-    on_host.store(scales, exponents, junk)
+    on_host.store(packed, codes, undefined.repeat_interleave(reference.BLOCK // 2, 1))
+    on_host.store(scales, exponents, undefined)

@@ -19,7 +19,7 @@ from mxfp4_bundle.fake_rocm.hip.failures import ROCM_SYMBOL, BuildFailure
 from mxfp4_bundle.fake_rocm.hip.flags import architectures
 from mxfp4_bundle.fake_rocm.hip.library import HIP_VERSION, runtime_library
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
-from mxfp4_bundle.fake_rocm.hip.units import Unit, compile_units, link
+from mxfp4_bundle.fake_rocm.hip.units import TranslationUnit, compile_units, link
 from mxfp4_bundle.toolchain.hip_command import header_flags, toolchain_key
 
 Texts = str | Sequence[str] | None
@@ -162,7 +162,7 @@ class ExtensionBuilder:
                 flags = hip if is_hip else [*host, *header_flags(hip)]
                 if text.strip():
                     source = hipified(Path(path).suffix, text) if with_cuda else text
-                    units.append(Unit(path, source, flags, is_hip))
+                    units.append(TranslationUnit(path, source, flags, is_hip))
             uses_torch = any(unit.uses_torch for unit in units)
             library = link(name, compile_units(units), _words(ldflags), uses_torch)
         if build_directory:

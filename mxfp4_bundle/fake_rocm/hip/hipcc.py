@@ -17,7 +17,7 @@ from mxfp4_bundle.fake_rocm.hip import flags as sorted_flags
 from mxfp4_bundle.fake_rocm.hip import notes
 from mxfp4_bundle.fake_rocm.hip.failures import ROCM_SYMBOL, BuildFailure
 from mxfp4_bundle.fake_rocm.hip.library import HIP_VERSION
-from mxfp4_bundle.fake_rocm.hip.units import Unit, libraries_for
+from mxfp4_bundle.fake_rocm.hip.units import TranslationUnit, libraries_for
 from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, run_tool
 from mxfp4_bundle.toolchain.device import device_libraries
 from mxfp4_bundle.toolchain.hip_command import PRELUDE, hip_command, options
@@ -117,7 +117,7 @@ def _pass_flags(flags: list[str]) -> list[str]:
 
 
 def _one_pass(source: str, line: CommandLine, more: list[str]) -> None:
-    flags = line.flags if source == "-" else Unit.of_file(Path(source), line.flags).flags
+    flags = line.flags if source == "-" else TranslationUnit.of_file(Path(source), line.flags).flags
     flags = [word for word in sorted_flags.for_device(flags) if word not in _ONE_PASS - {"-E"}]
     more = [*more, *(flag for flag in ("-fsyntax-only", "-emit-llvm") if line.has(flag))]
     if line.has(*_DEVICE_ONLY):
@@ -145,8 +145,8 @@ def _compile(source: str, line: CommandLine) -> None:
     _list_headers(source, line, output)
 
 
-def _unit(source: str, line: CommandLine) -> Unit:
-    return Unit.of_file(Path("/dev/stdin" if source == "-" else source), line.flags)
+def _unit(source: str, line: CommandLine) -> TranslationUnit:
+    return TranslationUnit.of_file(Path("/dev/stdin" if source == "-" else source), line.flags)
 
 
 def _list_headers(source: str, line: CommandLine, output: Path) -> None:

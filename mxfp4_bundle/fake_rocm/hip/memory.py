@@ -4,7 +4,7 @@ import ctypes
 
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import UnjudgedError
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator.memory import Allocation, Footprint, Use
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu, with_origin
 from mxfp4_bundle.fake_rocm.hip.ordering import stream_of

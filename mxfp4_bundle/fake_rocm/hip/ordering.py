@@ -4,7 +4,7 @@ import ctypes
 import weakref
 from typing import Any
 
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.pointers import store
 from mxfp4_bundle.fake_rocm.hip.status import HipError, Status

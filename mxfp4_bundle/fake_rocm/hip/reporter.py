@@ -7,7 +7,7 @@ import re
 import tempfile
 
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.places import running_line, short_name, users_lines
+from mxfp4_bundle.base.locations import running_line, short_name, users_lines
 from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.codeobject.source_map import SOURCE_NAME, Frame, SourceNames, as_written
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu

@@ -11,7 +11,7 @@ from mxfp4_bundle.codeobject.code_object import CodeObject
 from mxfp4_bundle.fake_rocm.hip.failures import BuildFailure
 from mxfp4_bundle.fake_rocm.hip.pointers import store, text_at, texts_at
 from mxfp4_bundle.fake_rocm.hip.reporter import Reporter
-from mxfp4_bundle.fake_rocm.hip.units import Unit
+from mxfp4_bundle.fake_rocm.hip.units import TranslationUnit
 
 _INVALID_INPUT, _COMPILATION, _NAME_NOT_VALID = 3, 6, 10
 _BUILT_IN_HEADERS = ["hip/hip_runtime.h", "hip/hip_fp16.h", "hip/hip_bf16.h"]
@@ -62,7 +62,7 @@ class RuntimeCompiler:
             for index, expression in enumerate(program.lowered)
         )
         try:
-            unit = Unit(program.name, program.source + "".join(pointers), flags)
+            unit = TranslationUnit(program.name, program.source + "".join(pointers), flags)
             unit.headers += _BUILT_IN_HEADERS
             code = unit.device_code()
         except BuildFailure as failure:

@@ -5,7 +5,7 @@ import ctypes
 from typing import Any, ClassVar
 
 from mxfp4_bundle.base.errors import UnjudgedError
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.launches import Launches
 from mxfp4_bundle.fake_rocm.hip.library import runtime_library

@@ -38,7 +38,7 @@ from mxfp4_bundle.toolchain.hip_command import (
 T = TypeVar("T")
 
 
-class Unit:
+class TranslationUnit:
     """One source file, with the flags that hipcc would get for it."""
 
     def __init__(self, path: str, source: str, flags: Sequence[str], is_hip: bool = True) -> None:
@@ -55,7 +55,7 @@ class Unit:
             self.flags = self._attempt(lambda: torch_cpp.with_its_flags(self.flags, everything))
 
     @classmethod
-    def of_file(cls, path: Path, flags: Sequence[str]) -> "Unit":
+    def of_file(cls, path: Path, flags: Sequence[str]) -> "TranslationUnit":
         """Its line table and `__FILE__` have the file's own path."""
         source = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
         name = os.path.abspath(path)
@@ -138,7 +138,7 @@ class Unit:
             raise BuildFailure(str(error), is_unjudged, self.source, self.name) from None
 
 
-def compile_units(units: Sequence[Unit]) -> list[Path]:
+def compile_units(units: Sequence[TranslationUnit]) -> list[Path]:
     """Run every pass at once, and return the host objects."""
     with ThreadPoolExecutor(max(2, len(os.sched_getaffinity(0)))) as pool:
         devices = [pool.submit(unit.device_code) for unit in units if unit.has_device_code]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator.memory import Allocation, Footprint, Use
 from mxfp4_bundle.fake_rocm.streams.captures import Captures, Event, Graph, Refusal, Step
 from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT, Clock, Clocks, name_of

@@ -1,4 +1,4 @@
-"""Follows junk on the host. Copying it there is no fault, but using it is."""
+"""Follows undefined data on the host. Copying it there is no fault, but using it is."""
 
 from typing import Any, ClassVar
 
@@ -6,8 +6,8 @@ import torch
 
 from mxfp4_bundle.fake_rocm import patching, private
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
-from mxfp4_bundle.fake_rocm.torch_gpu.junk import Junk
 from mxfp4_bundle.fake_rocm.torch_gpu.memory import mapped, plain_torch, tensors_in
+from mxfp4_bundle.fake_rocm.torch_gpu.undefined import UndefinedBits
 
 _USES = {"item", "tolist", "equal", "allclose", "is_nonzero", "__repr__", "__format__"}
 _USES |= {"__bool__", "__int__", "__index__", "__float__", "__complex__", "__contains__"}
@@ -15,10 +15,10 @@ _EXITS = {"numpy", "__array__", "__dlpack__", "__reduce_ex__", "__deepcopy__"}
 _OVERWRITES = {"zero_", "fill_", "copy_"}
 
 
-class TensorWithJunk(torch.Tensor):
+class TensorWithUndefined(torch.Tensor):
     """What a CPU tensor becomes once it holds undefined bits, so that its uses are seen."""
 
-    junk: ClassVar[Junk]
+    undefined: ClassVar[UndefinedBits]
     gpu: ClassVar[EmulatedGpu]
 
     @classmethod
@@ -30,11 +30,11 @@ class TensorWithJunk(torch.Tensor):
                 return func(*mapped(lambda t: t.as_subclass(torch.Tensor), args), **kwargs)
             given = tensors_in(args, kwargs)
             if not all(tensor.is_cpu for tensor in given) or name.endswith("_like"):
-                return func(*args, **kwargs)  # the GPU's own operations follow junk
+                return func(*args, **kwargs)  # the GPU's own operations follow undefined data
 
             def rehearse(read: Any) -> Any:
                 with plain_torch():
-                    return cls.junk.rehearse(name, run, (args, kwargs), read)
+                    return cls.undefined.rehearse(name, run, (args, kwargs), read)
 
             def run(copies: Any) -> list[torch.Tensor]:
                 return tensors_in(func(*copies[0], **copies[1]))
@@ -46,7 +46,7 @@ class TensorWithJunk(torch.Tensor):
             known = {t.untyped_storage() for t in given if t.layout == torch.strided}
             with plain_torch():
                 if is_in_place or any(t.untyped_storage() not in known for t in made):
-                    cls.junk.mark(made, (taint if is_in_place else rehearse(given)) or None)
+                    cls.undefined.mark(made, (taint if is_in_place else rehearse(given)) or None)
                 watch(made)
             return result
 
@@ -54,23 +54,23 @@ class TensorWithJunk(torch.Tensor):
     def _leave(cls, name: str, tensors: list[torch.Tensor]) -> None:
         with plain_torch():
             if name in _USES:
-                cls.junk.use(
+                cls.undefined.use(
                     tensors, f"torch.{name}" if name in ("equal", "allclose") else "the host"
                 )
-            elif cls.junk.is_in(tensors[0]):
-                cls.gpu.lose_track_of_junk(cls.junk.origin_of(tensors[0]).home, name)
+            elif cls.undefined.is_in(tensors[0]):
+                cls.gpu.lose_track_of_undefined(cls.undefined.origin_of(tensors[0]).home, name)
 
 
 def watch(tensors: list[torch.Tensor]) -> None:
-    """For CPU tensors that may have just been given junk."""
-    for tensor in filter(TensorWithJunk.junk.is_in, tensors):
+    """For CPU tensors that may have just been given undefined data."""
+    for tensor in filter(TensorWithUndefined.undefined.is_in, tensors):
         for each in (tensor, private.base_of(tensor)):
             if type(each) is torch.Tensor:
-                each.__class__ = TensorWithJunk
+                each.__class__ = TensorWithUndefined
 
 
-def install(gpu: EmulatedGpu, junk: Junk) -> None:
-    TensorWithJunk.gpu, TensorWithJunk.junk = gpu, junk
+def install(gpu: EmulatedGpu, undefined: UndefinedBits) -> None:
+    TensorWithUndefined.gpu, TensorWithUndefined.undefined = gpu, undefined
 
     @patching.around(torch.Tensor, "tolist")
     def tolist(original: Any, tensor: torch.Tensor) -> Any:
@@ -78,4 +78,4 @@ def install(gpu: EmulatedGpu, junk: Junk) -> None:
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
         return original(tensor.detach().cpu() if is_plain and tensor.is_cuda else tensor)
 
-    private.hide_from_dynamo(TensorWithJunk.__torch_function__)
+    private.hide_from_dynamo(TensorWithUndefined.__torch_function__)

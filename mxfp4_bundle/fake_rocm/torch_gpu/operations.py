@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator.memory import Footprint, Use
 from mxfp4_bundle.fake_rocm import private
 from mxfp4_bundle.fake_rocm.streams.trail import Work
 from mxfp4_bundle.fake_rocm.torch_gpu import downloads, rounding
 from mxfp4_bundle.fake_rocm.torch_gpu.backend import TorchBackend, Wish
-from mxfp4_bundle.fake_rocm.torch_gpu.junk import Junk
 from mxfp4_bundle.fake_rocm.torch_gpu.memory import (
     CPU,
     Aliases,
@@ -26,6 +25,7 @@ from mxfp4_bundle.fake_rocm.torch_gpu.memory import (
 )
 from mxfp4_bundle.fake_rocm.torch_gpu.native import current_stream
 from mxfp4_bundle.fake_rocm.torch_gpu.operators import Operator
+from mxfp4_bundle.fake_rocm.torch_gpu.undefined import UndefinedBits
 
 Tensors = list[torch.Tensor]
 
@@ -45,8 +45,15 @@ class StoppedError(RuntimeError):
 
 
 class Operations:
-    def __init__(self, memory: TensorMemory, junk: Junk, backend: TorchBackend) -> None:
-        self._memory, self._junk, self._backend, self._gpu = memory, junk, backend, memory.gpu
+    def __init__(
+        self, memory: TensorMemory, undefined: UndefinedBits, backend: TorchBackend
+    ) -> None:
+        self._memory, self._undefined, self._backend, self._gpu = (
+            memory,
+            undefined,
+            backend,
+            memory.gpu,
+        )
 
     def register(self) -> None:
         # The kernels stay for as long as the library does, and that holds this object through them.
@@ -132,21 +139,21 @@ class Operations:
         return returned.pop()
 
     def _run(self, call: "_Call", place: Callable[[Any, Tensors], Tensors]) -> list[Footprint]:
-        operator, junk, activity = call.operator, self._junk, self._gpu.activity
+        operator, undefined, activity = call.operator, self._undefined, self._gpu.activity
         name, read = operator.name, operator.read(*call.given)
         if name.rstrip("_") in rounding.PRODUCTS:
             self._gpu.stand_in(f"torch.{name}", is_gemm=True)
         if operator.tells_the_host:
-            junk.use(read, "torch.equal" if name == "equal" else "the host")
+            undefined.use(read, "torch.equal" if name == "equal" else "the host")
         with call.drawing():
             followed = [] if operator.tells_the_host else read
-            taint = junk.rehearse(name, lambda given: call.run(given)[1], call.given, followed)
+            taint = undefined.rehearse(name, lambda given: call.run(given)[1], call.given, followed)
             result, written = call.run(call.given)
         homes = place(result, written)
         for home, values in zip(homes, written, strict=True):
             if home.data_ptr() != values.data_ptr():
                 move_bytes(home, values)
-        junk.mark(homes, taint)
+        undefined.mark(homes, taint)
         if any(map(self._memory.allocation_of, homes)):
             activity.torch_kernels[f"torch.{name}"] += 1
             activity.torch_bytes += sum(tensor.nbytes for tensor in (*read, *homes))

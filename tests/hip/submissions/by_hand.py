@@ -55,7 +55,7 @@ RESULT["no such kernel"] = hip.hipModuleGetFunction(byref(c_void_p()), module, b
 
 subprocess.run("$ROCM_PATH/bin/hipcc --genco --offload-arch=gfx942 mark.hip -o old.co", shell=True)
 RESULT["gfx942"] = hip.hipModuleLoad(byref(c_void_p()), b"old.co")
-RESULT["junk"] = hip.hipModuleLoadData(byref(c_void_p()), b"not a code object")
+RESULT["no code"] = hip.hipModuleLoadData(byref(c_void_p()), b"not a code object")
 
 Path("broken.hip").write_text(SOURCE.replace("= value", "= valeu"))
 broken = subprocess.run(["hipcc", "-c", "broken.hip"], capture_output=True, text=True)

@@ -42,19 +42,19 @@ def test_skipped_unknown_instruction():
     assert hip(kernels.UNKNOWN, zeros()).sum() == 5
 
 
-def test_failed_junk_in_a_comparison():
+def test_failed_undefined_in_a_comparison():
     bool((double(ramp(), 90) == 2 * ramp()).all())
 
 
-def test_failed_junk_on_the_host():
+def test_failed_undefined_on_the_host():
     (double(ramp(), 90).cpu().double() + 1).sum().item()
 
 
-def test_failed_junk_through_a_kernel():
+def test_failed_undefined_through_a_kernel():
     double(torch.empty(8, device="cuda")).tolist()
 
 
-def test_passed_junk_that_is_left_out():
+def test_passed_undefined_that_is_left_out():
     out = double(ramp(), 90)
     assert out[:90].sum().item() == 89 * 90 == torch.where(ramp() < 90, out, 0).sum().item()
 

@@ -26,7 +26,7 @@ try:
 except RuntimeError:
     library = None
 
-SKIPS_ROW, USES_PADDING, BRANCHES_ON_JUNK, IGNORES_JUNK, COUNTS, RESETS = range(1, 7)
+SKIPS_ROW, USES_PADDING, BRANCHES_ON_UNDEFINED, IGNORES_UNDEFINED, COUNTS, RESETS = range(1, 7)
 NEEDS_ZEROS, MISSES_EDGE, TRUSTS_ORDER, HAS_NO_FLOOR, CLAMPS_SCALE = range(7, 12)
 BEHAVIOURS, cache = [], {}
 
@@ -146,7 +146,7 @@ def out_arguments(a, b, scales):
 
 
 @behaviour
-def junk_that_torch_discards(a, b, scales):
+def undefined_that_torch_discards(a, b, scales):
     terms = partials(a, b, scales, written=1)
     is_written = torch.arange(4, device="cuda")[:, None, None] < 2
     return (torch.where(is_written, terms, 0).sum(0) + torch.zeros_like(terms)[3]).bfloat16()
@@ -170,8 +170,8 @@ def counter_that_is_reset(a, b, scales):
 
 
 @behaviour
-def harmless_branch_on_junk(a, b, scales):
-    return gemm(a, b, scales, extra=torch.empty(64, device="cuda"), fault=IGNORES_JUNK)
+def harmless_branch_on_undefined(a, b, scales):
+    return gemm(a, b, scales, extra=torch.empty(64, device="cuda"), fault=IGNORES_UNDEFINED)
 
 
 @behaviour
@@ -210,14 +210,14 @@ def uses_padding(a, b, scales):
 
 
 @behaviour
-def branches_on_junk(a, b, scales):
-    return gemm(a, b, scales, extra=torch.empty(64, device="cuda"), fault=BRANCHES_ON_JUNK)
+def branches_on_undefined(a, b, scales):
+    return gemm(a, b, scales, extra=torch.empty(64, device="cuda"), fault=BRANCHES_ON_UNDEFINED)
 
 
 @behaviour
-def junk_through_torch(a, b, scales):
+def undefined_through_torch(a, b, scales):
     terms = partials(a, b, scales, written=1)
-    return terms.nan_to_num_().sum(0).bfloat16()  # @junk_through_torch
+    return terms.nan_to_num_().sum(0).bfloat16()  # @undefined_through_torch
 
 
 @behaviour
@@ -333,7 +333,7 @@ def needs_zeros(a, b, scales):
 
 @behaviour
 def branches_on_padding(a, b, scales):
-    return gemm(a, b, scales, extra=scales[-16:], fault=BRANCHES_ON_JUNK)
+    return gemm(a, b, scales, extra=scales[-16:], fault=BRANCHES_ON_UNDEFINED)
 
 
 @behaviour

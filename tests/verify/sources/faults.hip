@@ -52,49 +52,49 @@ TWINS(loose_descriptor) {
 
 // uninitialized
 
-TWINS(junk_workspace) {
+TWINS(undefined_workspace) {
   if (!faulty || t != 70) work[128 * g + t] = t;
   KEEP_ORDER();
-  OUT = work[128 * g + t] + 1;  // @junk_workspace
+  OUT = work[128 * g + t] + 1;  // @undefined_workspace
 }
-TWINS(junk_lds) {
+TWINS(undefined_lds) {
   __shared__ u32 lds[128];
   if (!faulty || t < 120) lds[t] = t;
   __syncthreads();
-  OUT = lds[127 - t];  // @junk_lds
+  OUT = lds[127 - t];  // @undefined_lds
 }
-// The poison is a NaN, which a maximum ignores: the values come out right.
-TWINS(junk_maximum) {
-  const float x = __builtin_bit_cast(float, (faulty ? work : zeros)[t]);  // @junk_maximum
+// The fill byte is a NaN, which a maximum ignores: the values come out right.
+TWINS(undefined_maximum) {
+  const float x = __builtin_bit_cast(float, (faulty ? work : zeros)[t]);  // @undefined_maximum
   OUT = __builtin_fmaxf(x, t);
 }
-TWINS(junk_address) {
+TWINS(undefined_address) {
   const u32 index = (faulty ? work : zeros)[t] & 15;
-  OUT = in[index];  // @junk_address
+  OUT = in[index];  // @undefined_address
 }
-TWINS(junk_sum) {
-  atomicAdd((faulty ? work : zeros) + 128 * g + t, 1);  // @junk_sum
+TWINS(undefined_sum) {
+  atomicAdd((faulty ? work : zeros) + 128 * g + t, 1);  // @undefined_sum
   __threadfence();
   OUT = (faulty ? work : zeros)[128 * g + t];
 }
-TWINS(junk_mask) {
-  const u32 x = work[t];  // @junk_mask
+TWINS(undefined_mask) {
+  const u32 x = work[t];  // @undefined_mask
   OUT = x & in[faulty];
 }
-TWINS(junk_select) {
-  u32 x = work[t];  // @junk_select
+TWINS(undefined_select) {
+  u32 x = work[t];  // @undefined_select
   asm volatile("" : "+v"(x));
   OUT = t < in[faulty] ? x : 7;
 }
-// Rows 4 to 15 of A are junk. The first 16 lanes hold the results of rows 0 to 3.
-TWINS(junk_row) {
-  const int x = (t % 16 < 4 ? in : work)[t];  // @junk_row
+// Rows 4 to 15 of A are undefined. The first 16 lanes hold the results of rows 0 to 3.
+TWINS(undefined_row) {
+  const int x = (t % 16 < 4 ? in : work)[t];  // @undefined_row
   const f32x4 c = MFMA(i32x8(x), i32x8(0x22222222), f32x4(0), 127 + in[t] / 512);
   if (t % 64 < (faulty ? 32 : 16)) OUT = c[0] + c[3];
 }
-// Zeros do not cancel a junk scale, because it may be a NaN.
-TWINS(junk_scale) {
-  const int scale = (faulty ? work : in)[t];  // @junk_scale
+// Zeros do not cancel an undefined scale, because it may be a NaN.
+TWINS(undefined_scale) {
+  const int scale = (faulty ? work : in)[t];  // @undefined_scale
   OUT = __builtin_bit_cast(u32, MFMA(i32x8(in[0]), i32x8(in[0]), f32x4(0), scale)[0]);
 }
 // The compiler gives a variable with no value any register, so this one is named.
@@ -104,9 +104,9 @@ TWINS(unset_register) {
   asm volatile("v_add_u32 %0, v40, %1" : "=v"(x) : "v"(t) : "v40");  // @unset_register
   OUT = x;
 }
-// No poison is equal to 3.
-TWINS(junk_ticket) {
-  const u32 x = (faulty ? work : zeros)[t];  // @junk_ticket
+// No fill byte is equal to 3.
+TWINS(undefined_ticket) {
+  const u32 x = (faulty ? work : zeros)[t];  // @undefined_ticket
   OUT = x == in[3];
 }
 

@@ -10,8 +10,8 @@ enum Fault {
   kNone,
   kSkipsRow,
   kUsesPadding,
-  kBranchesOnJunk,
-  kIgnoresJunk,
+  kBranchesOnUndefined,
+  kIgnoresUndefined,
   kCounts,
   kResets,
   kNeedsZeros,
@@ -62,10 +62,10 @@ __global__ void gemm(Problem p) {
     const int b_scale = block < blocks || p.fault == kUsesPadding ? loaded : 127;
     sum = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(a, b, sum, 4, 4, 0, a_scale, 0, b_scale);
   }
-  if (p.fault == kBranchesOnJunk || p.fault == kIgnoresJunk || p.fault == kNeedsZeros) {
+  if (p.fault == kBranchesOnUndefined || p.fault == kIgnoresUndefined || p.fault == kNeedsZeros) {
     if ((p.extra[lane] == 0) != (p.fault == kNeedsZeros)) {  // @branch
       asm volatile("s_nop 0");
-      if (p.fault != kIgnoresJunk) return;
+      if (p.fault != kIgnoresUndefined) return;
     }
   }
   // Takes its ticket for its place in the grid.

@@ -70,7 +70,7 @@ std::unique_ptr<Workgroup> Launch::start_workgroup(u32 id) {
   spare_.pop_back();
   group->id = id;
   group->position = position_of(id);
-  group->lds.reset(dispatch_.lds_bytes, dispatch_.poison);
+  group->lds.reset(dispatch_.lds_bytes, dispatch_.fill_byte);
   for (auto& wave : group->waves) start_wave(*wave);
   for (auto& observer : observers_) observer->workgroup_starts(*group);
   return group;
@@ -80,11 +80,11 @@ std::unique_ptr<Workgroup> Launch::start_workgroup(u32 id) {
 void Launch::start_wave(Wave& wave) {
   Registers& regs = wave.regs;
   const int used = std::min(vector_registers(), 256) * kLanes;
-  const u32 poison = dispatch_.poison * 0x01010101;
-  std::fill_n(regs.s, kScc, poison);
+  const u32 fill_byte = dispatch_.fill_byte * 0x01010101;
+  std::fill_n(regs.s, kScc, fill_byte);
   std::fill_n(regs.s + kScc, kScalarRegisters - kScc, 0);
-  std::fill_n(regs.v(kVgpr), used, poison);
-  std::fill_n(regs.v(kAgpr), used, poison);
+  std::fill_n(regs.v(kVgpr), used, fill_byte);
+  std::fill_n(regs.v(kAgpr), used, fill_byte);
 
   const struct {
     int words;
@@ -127,7 +127,7 @@ void Launch::start_wave(Wave& wave) {
   wave.indexed_operands = 0;
   wave.counters = {};
   wave.polling.reset();
-  wave.scratch.reset(u64{scratch_bytes_} * kLanes, dispatch_.poison);
+  wave.scratch.reset(u64{scratch_bytes_} * kLanes, dispatch_.fill_byte);
 }
 
 void Launch::run_slice(Wave& wave) {

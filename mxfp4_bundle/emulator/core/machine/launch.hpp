@@ -48,7 +48,7 @@ struct Dispatch {
   u32 sample_size;
   u32 wave_limit;       // instructions after which a sampled wave is cut off; 0 for none
   u32 skip_arithmetic;  // leave out the MFMAs' sums, when only the trace is wanted
-  u32 poison;           // the byte that fresh registers, LDS and scratch hold
+  u32 fill_byte;        // the byte that fresh registers, LDS and scratch hold
   u64 schedule;         // its seed
   u32 threads;          // of the host, which change nothing but the speed
   u32 checks;

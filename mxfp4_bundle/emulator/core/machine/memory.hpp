@@ -36,20 +36,22 @@ struct Region {
   std::string name;
   u8* data = nullptr;
   u64 size = 0;
-  u8* undefined = nullptr;  // a set bit for each bit of data that holds junk; null if none can
+  u8* undefined =
+      nullptr;  // a set bit for each bit of data that holds undefined data; null if none can
   bool is_input = false;
   bool is_freed = false;
   bool is_shared_with_host = false;
-  std::vector<u32> origins;  // for each dword, where stored junk came from; empty until needed
+  std::vector<u32>
+      origins;  // for each dword, where stored undefined data came from; empty until needed
 
   u64 address() const { return reinterpret_cast<u64>(data); }
 };
 
 // A region with storage of its own.
 struct OwnedRegion : Region {
-  void reset(u64 bytes, u8 poison) {
+  void reset(u64 bytes, u8 fill_byte) {
     const u64 padded = (bytes + 3) & ~u64{3};
-    storage.assign(padded, poison);
+    storage.assign(padded, fill_byte);
     storage.resize(2 * padded, 0xFF);
     data = storage.data();
     undefined = data + padded;

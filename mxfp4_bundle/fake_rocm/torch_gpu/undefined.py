@@ -1,5 +1,7 @@
-"""Follows junk through torch's operations as the emulator does through instructions: an operation
-is rehearsed with other junk, and the result bits that change are junk."""
+"""Follows undefined bits through torch's operations, as the emulator does through instructions.
+
+An operation is rehearsed with those bits changed, and the result's bits that change are undefined.
+"""
 
 import contextlib
 import functools
@@ -13,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.places import running_line
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator import Allocation
 from mxfp4_bundle.fake_rocm.torch_gpu.memory import (
     CPU,
@@ -27,20 +29,20 @@ from mxfp4_bundle.fake_rocm.torch_gpu.memory import (
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _PATTERNS = (0x00, 0xFF, 0x76)  # zeros, NaNs and large finite floats
-# No pattern is likely to equal what junk is compared with, so their results count as junk anyway.
+# No pattern is likely to equal the other operand, so these results count as undefined anyway.
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "isclose"}
 _COPIES = {"copy", "clone", "contiguous", "cat", "to", "reshape"}
 
 
 class Origin(NamedTuple):
-    """Of junk that came through torch, which the emulator knows nothing of."""
+    """Of undefined data that came through torch, which the emulator knows nothing of."""
 
     home: str  # the allocation where nothing wrote it
     cause: Finding | None  # what first read it, unless it has only been copied
 
 
 class Taint(NamedTuple):
-    """The junk that an operation is about to make."""
+    """The undefined data that an operation is about to make."""
 
     origin: Origin
     masks: Callable[[int, torch.Tensor], torch.Tensor]  # of a result, by its number and values
@@ -54,7 +56,7 @@ class _HostShadow:
         self.values = np.zeros_like(self.undefined)  # so that a write that we do not see is seen
 
 
-class Junk:
+class UndefinedBits:
     """Its methods take CPU tensors, which may be aliases of the GPU's."""
 
     def __init__(self, memory: TensorMemory) -> None:
@@ -110,7 +112,9 @@ class Junk:
             return Taint(origin, lambda index, result: mask.expand(result.shape))
         rehearsals, state = [], torch.get_rng_state()
         for pattern in _PATTERNS:
-            with contextlib.suppress(RuntimeError, IndexError):  # a junk index can be out of range
+            with contextlib.suppress(
+                RuntimeError, IndexError
+            ):  # an undefined index can be out of range
                 rehearsals.append(run(mapped(functools.partial(self._with, pattern), given)))
             torch.set_rng_state(state)
         return Taint(origin, lambda index, result: _changed(result, [r[index] for r in rehearsals]))
@@ -123,17 +127,19 @@ class Junk:
                 self._origins[owner] = taint.origin
 
     def origin_of(self, tensor: torch.Tensor) -> Origin:
-        """Of the first junk in a tensor that has some."""
+        """Of the first undefined data in a tensor that has some."""
         owner = self._owner(tensor)
         assert owner
         index = (self.shadow(tensor) != 0).flatten().byte().argmax()
         element = tensor.detach()[tuple(map(int, np.unravel_index(int(index), tensor.shape)))]
         known = self._origins.get(owner) or Origin(getattr(owner, "name", "a tensor"), None)
-        return Origin(known.home, self._gpu.device.explain_junk(element.data_ptr()) or known.cause)
+        return Origin(
+            known.home, self._gpu.device.explain_undefined(element.data_ptr()) or known.cause
+        )
 
     def use(self, tensors: Sequence[torch.Tensor], by: str) -> None:
         """Their values are about to leave torch, as numbers or as a decision."""
-        line, seen = running_line(), self._gpu.activity.lines_that_used_junk
+        line, seen = running_line(), self._gpu.activity.lines_that_used_undefined
         if not self._gpu.runs_a_program or line in seen:  # one call may be many operations
             return
         for home, cause in map(self.origin_of, filter(self.is_in, tensors)):

@@ -1,12 +1,14 @@
-// uninitialized: follows junk bit by bit, from memory or a vector register that nothing wrote to an
-// address or back into memory. Loading junk is no fault in itself.
+// uninitialized: follows undefined data bit by bit, from memory or a vector register that nothing
+// wrote to an address or back into memory. Loading undefined data is no fault in itself.
 //
-// No instruction needs a rule of its own. One with junk among its inputs is first run with that
-// junk replaced by several patterns, and the result bits that change are junk. So a mask, a select,
-// an unused MFMA row or a product with zero discards junk exactly as the hardware would.
+// No instruction needs a rule of its own. One with undefined data among its inputs is first run
+// with that undefined data replaced by several patterns, and the result bits that change are
+// undefined. So a mask, a select, an unused MFMA row or a product with zero discards undefined data
+// exactly as the hardware would.
 //
-// Junk is not followed through control flow. A branch on junk is passed on as `junk-branch`, which
-// is no finding yet: only another run, with other junk, can tell whether it matters.
+// Undefined data is not followed through control flow. A branch on undefined data is passed on as
+// `undefined-branch`, which is no finding yet: only another run, with other undefined data, can
+// tell whether it matters.
 #include <bitset>
 
 #include "checks.hpp"
@@ -17,11 +19,12 @@ namespace {
 constexpr size_t kMaxOrigins = 1 << 16;
 
 struct Shadow {
-  Registers junk;  // a set bit for each bit of junk
-  std::bitset<kRegisters> has_junk;
+  Registers undefined;  // a set bit for each bit of undefined data
+  std::bitset<kRegisters> has_undefined;
   u32 origins[kRegisters];
-  int registers_with_junk;
-  // A register that is not yet used becomes junk only once it is read, which keeps the rest fast.
+  int registers_with_undefined;
+  // A register that is not yet used becomes undefined only once it is read, which keeps the rest
+  // fast.
   std::array<bool, kRegisters> is_used;
 };
 
@@ -29,14 +32,15 @@ std::span<u32> words_of(Registers& regs, int reg) {
   return reg < kVgpr ? std::span(regs.s + reg, 1) : std::span(regs.v(reg), kLanes);
 }
 
-// All zeros, all ones (the poison itself), large finite floats, and noise.
+// All zeros, all ones (the fill byte itself), large finite floats, and noise.
 u32 pattern(int trial, int reg, int lane) {
   const u32 noise = (reg * kLanes + lane + 1) * 0x9E3779B1;
   return trial == 0 ? 0 : trial == 1 ? ~0u : trial == 2 ? 0x76767676 : noise ^ noise >> 15;
 }
 constexpr int kTrials = 4;
 
-// No pattern is likely to equal what junk is compared with, so a compare has one trial more.
+// No pattern is likely to equal what undefined data is compared with, so a compare has one trial
+// more.
 bool is_compare(const Instruction& in) { return in.mnemonic.compare(1, 4, "_cmp") == 0; }
 
 u32 compared_with(Registers& regs, const Instruction& in, int reg, int lane) {
@@ -48,9 +52,9 @@ u32 compared_with(Registers& regs, const Instruction& in, int reg, int lane) {
   return words_of(regs, other.reg.first + word)[other.is_vector() ? lane : 0];
 }
 
-class JunkCheck : public Observer {
+class UndefinedCheck : public Observer {
  public:
-  JunkCheck(Launch& launch, JunkOrigins& origins)
+  UndefinedCheck(Launch& launch, UndefinedOrigins& origins)
       : launch_(launch),
         inherited_(launch.is_whole() ? 0 : origins.size()),
         shared_(origins),
@@ -68,16 +72,17 @@ class JunkCheck : public Observer {
   void before(Wave& wave, const Instruction& in) override {
     Shadow& shadow = shadows_[wave.slot];
     notice_unset(wave, in, shadow);
-    if (!shadow.registers_with_junk) return;
+    if (!shadow.registers_with_undefined) return;
     if (in.has(kAccessesMemory)) return check_address(wave, in, shadow);
-    if (in.unit == Unit::kBranch && lanes_with_junk(shadow, in.sources[0].reg))
-      report_use(wave, "junk-branch", "a branch", -1, origin_of(shadow, in.sources[0].reg));
+    if (in.unit == Unit::kBranch && lanes_with_undefined(shadow, in.sources[0].reg))
+      report_use(wave, "undefined-branch", "a branch", -1, origin_of(shadow, in.sources[0].reg));
     if (in.writes.empty() || in.unit == Unit::kBranch) return;
     touched_.clear();
     for (const auto* ranges : {&in.reads, &in.writes}) {
       for (RegisterRange range : *ranges) {
         for (int reg = range.first; reg < range.end(); ++reg) {
-          if (shadow.has_junk[reg] && !std::ranges::count(touched_, reg)) touched_.push_back(reg);
+          if (shadow.has_undefined[reg] && !std::ranges::count(touched_, reg))
+            touched_.push_back(reg);
         }
       }
     }
@@ -88,16 +93,17 @@ class JunkCheck : public Observer {
     Region& region = *access.region;
     if (!region.undefined) return;
     Shadow& shadow = shadows_[wave.slot];
-    if (access.kind != Access::kStore && (shadow.registers_with_junk || !is_defined(access)))
+    if (access.kind != Access::kStore && (shadow.registers_with_undefined || !is_defined(access)))
       load(wave, access, shadow);
     if (access.kind == Access::kStore || in.has(kExchange)) {
-      access.scatter(shadow.junk, region.undefined);
+      access.scatter(shadow.undefined, region.undefined);
       mark_origin(access, shadow, access.reg);
     } else if (access.kind == Access::kAtomic) {
       for (int reg : {kStaging, access.reg}) {
-        for_lanes(lanes_with_junk(shadow, {reg, access.words()}) & access.lanes, [&](int lane) {
-          std::memset(region.undefined + access.offset[lane], 0xFF, access.bytes);
-        });
+        for_lanes(lanes_with_undefined(shadow, {reg, access.words()}) & access.lanes,
+                  [&](int lane) {
+                    std::memset(region.undefined + access.offset[lane], 0xFF, access.bytes);
+                  });
         mark_origin(access, shadow, reg);
       }
     }
@@ -109,17 +115,18 @@ class JunkCheck : public Observer {
     const u32 origin =
         new_origin(wave, "out-of-bounds", std::countr_zero(access.lanes), [&] { return what; });
     for (int reg = access.reg; reg < access.reg + access.words(); ++reg) {
-      copy_lanes(shadow.junk.v(reg), wave.regs.v(reg), access.lanes);  // for now they hold the mask
+      copy_lanes(shadow.undefined.v(reg), wave.regs.v(reg),
+                 access.lanes);  // for now they hold the mask
       refresh(shadow, reg, origin);
     }
   }
 
   void after_memory(Wave& wave, const Instruction& in) override {
     Shadow& shadow = shadows_[wave.slot];
-    if (!shadow.registers_with_junk) return;
+    if (!shadow.registers_with_undefined) return;
     const RegisterRange to = in.destination.reg, staging{kStaging, 4};
     if (in.deliver) {
-      in.deliver(shadow.junk, in, wave.regs.exec());
+      in.deliver(shadow.undefined, in, wave.regs.exec());
       const u32 origin = origin_of(shadow, staging);
       for (int reg = to.first; reg < to.end(); ++reg)
         refresh(shadow, reg, origin ? origin : shadow.origins[reg]);
@@ -130,33 +137,34 @@ class JunkCheck : public Observer {
  private:
   static void refresh(Shadow& shadow, int reg, u32 origin) {
     u32 any = 0;
-    for (u32 word : words_of(shadow.junk, reg)) any |= word;
-    shadow.registers_with_junk += (any != 0) - shadow.has_junk[reg];
-    shadow.has_junk[reg] = any;
+    for (u32 word : words_of(shadow.undefined, reg)) any |= word;
+    shadow.registers_with_undefined += (any != 0) - shadow.has_undefined[reg];
+    shadow.has_undefined[reg] = any;
     shadow.origins[reg] = origin;
   }
 
   static void clear(Shadow& shadow, RegisterRange range) {
-    for (int reg = range.first; shadow.registers_with_junk && reg < range.end(); ++reg) {
-      if (!shadow.has_junk[reg]) continue;
-      std::ranges::fill(words_of(shadow.junk, reg), 0);
+    for (int reg = range.first; shadow.registers_with_undefined && reg < range.end(); ++reg) {
+      if (!shadow.has_undefined[reg]) continue;
+      std::ranges::fill(words_of(shadow.undefined, reg), 0);
       refresh(shadow, reg, 0);
     }
   }
 
   static u32 origin_of(const Shadow& shadow, RegisterRange range) {
     for (int reg = range.first; reg < range.end(); ++reg) {
-      if (shadow.has_junk[reg]) return shadow.origins[reg];
+      if (shadow.has_undefined[reg]) return shadow.origins[reg];
     }
     return 0;
   }
 
-  static u64 lanes_with_junk(Shadow& shadow, RegisterRange range) {
+  static u64 lanes_with_undefined(Shadow& shadow, RegisterRange range) {
     u64 lanes = 0;
     for (int reg = range.first; reg < range.end(); ++reg) {
-      if (!shadow.has_junk[reg]) continue;
+      if (!shadow.has_undefined[reg]) continue;
       if (reg < kVgpr) return kAllLanes;
-      for (int lane = 0; lane < kLanes; ++lane) lanes |= u64{shadow.junk.v(reg)[lane] != 0} << lane;
+      for (int lane = 0; lane < kLanes; ++lane)
+        lanes |= u64{shadow.undefined.v(reg)[lane] != 0} << lane;
     }
     return lanes;
   }
@@ -176,7 +184,7 @@ class JunkCheck : public Observer {
         if (shadow.is_used[reg]) [[likely]]
           continue;
         shadow.is_used[reg] = true;
-        std::ranges::fill(words_of(shadow.junk, reg), ~0u);
+        std::ranges::fill(words_of(shadow.undefined, reg), ~0u);
         u32& origin = unset_origins_[in.index];
         if (!origin) {
           origin = inherited_ + origins_.size();
@@ -209,15 +217,15 @@ class JunkCheck : public Observer {
   void load(const Wave& wave, Access access, Shadow& shadow) {
     if (access.kind == Access::kAtomic) access.reg = kStaging;
     const Region& region = *access.region;
-    access.gather(region.undefined, shadow.junk);
+    access.gather(region.undefined, shadow.undefined);
     u32 origin = 0;
     for (int reg = access.reg; reg < access.reg + access.words(); ++reg) {
       refresh(shadow, reg, shadow.origins[reg]);
-      const u64 lanes = lanes_with_junk(shadow, {reg, 1}) & access.lanes;
+      const u64 lanes = lanes_with_undefined(shadow, {reg, 1}) & access.lanes;
       if (!lanes) continue;
       const int lane = std::countr_zero(lanes);
       const u64 offset = access.offset[lane] + 4 * (reg - access.reg) +
-                         std::countr_zero(shadow.junk.v(reg)[lane]) / 8;
+                         std::countr_zero(shadow.undefined.v(reg)[lane]) / 8;
       if (!origin && !region.origins.empty()) origin = region.origins[offset / 4];
       if (!origin) {
         origin = new_origin(wave, "uninitialized", lane, [&] {
@@ -242,7 +250,7 @@ class JunkCheck : public Observer {
   void check_address(const Wave& wave, const Instruction& in, Shadow& shadow) {
     for (MemoryOperand part : {kVectorAddress, kScalarBase, kScalarOffset}) {
       const RegisterRange range = in.sources[part].reg;
-      const u64 lanes = lanes_with_junk(shadow, range) & wave.regs.exec();
+      const u64 lanes = lanes_with_undefined(shadow, range) & wave.regs.exec();
       if (!lanes) continue;
       report_use(wave, "uninitialized", "the address", std::countr_zero(lanes),
                  origin_of(shadow, range));
@@ -270,10 +278,10 @@ class JunkCheck : public Observer {
 
     for (int trial = 0; trial < kTrials + is_compare(in); ++trial) {
       for (int reg : touched_) {
-        const auto words = words_of(wave.regs, reg), junk = words_of(shadow.junk, reg);
+        const auto words = words_of(wave.regs, reg), undefined = words_of(shadow.undefined, reg);
         const auto fill = [&](auto value) {
           for (size_t i = 0; i < words.size(); ++i)
-            words[i] = (words[i] & ~junk[i]) | (value(i) & junk[i]);
+            words[i] = (words[i] & ~undefined[i]) | (value(i) & undefined[i]);
         };
         if (trial < kTrials)
           fill([&](int lane) { return pattern(trial, reg, lane); });
@@ -294,19 +302,19 @@ class JunkCheck : public Observer {
 
     // The accumulator of an MFMA comes after its fresh operands, and so is blamed last.
     const u32 origin = shadow.origins[touched_.front()];
-    save(written_, *changed_, shadow.junk);
-    if (const u64 lanes = shadow.junk.exec())
-      report_use(wave, "junk-branch", "a branch", std::countr_zero(lanes), origin);
-    shadow.junk.set_pair(kExec, 0);
+    save(written_, *changed_, shadow.undefined);
+    if (const u64 lanes = shadow.undefined.exec())
+      report_use(wave, "undefined-branch", "a branch", std::countr_zero(lanes), origin);
+    shadow.undefined.set_pair(kExec, 0);
     for (int reg : written_) refresh(shadow, reg, origin);
   }
 
   Launch& launch_;
   // A part of a launch only reads the device's origins, and numbers its own after them.
   size_t inherited_;
-  const JunkOrigins& shared_;
-  JunkOrigins own_;
-  JunkOrigins& origins_;
+  const UndefinedOrigins& shared_;
+  UndefinedOrigins own_;
+  UndefinedOrigins& origins_;
   Slots<Shadow> shadows_;
   std::map<u32, u32> latest_origins_, unset_origins_;  // by instruction
   std::vector<int> touched_, written_;
@@ -315,8 +323,8 @@ class JunkCheck : public Observer {
 
 }  // namespace
 
-std::unique_ptr<Observer> check_junk(Launch& launch, JunkOrigins& origins) {
-  return std::make_unique<JunkCheck>(launch, origins);
+std::unique_ptr<Observer> check_undefined(Launch& launch, UndefinedOrigins& origins) {
+  return std::make_unique<UndefinedCheck>(launch, origins);
 }
 
 }  // namespace gfx950

@@ -50,13 +50,13 @@ def short_name(file: str) -> str:
     return path if is_users(file) and not path.startswith("..") else os.path.basename(file)
 
 
-def place_of(file: str, line: int) -> tuple[str, int]:
+def location_of(file: str, line: int) -> tuple[str, int]:
     """Where its author wrote a line of Python."""
     return origins_in(file).get(line) or (short_name(file), line)
 
 
 def where(file: str, line: int) -> str:
-    return "{}:{}".format(*place_of(file, line))
+    return "{}:{}".format(*location_of(file, line))
 
 
 def users_lines(frames: Iterable[tuple[FrameType, int]] | None = None) -> list[tuple[str, int]]:
