@@ -109,7 +109,7 @@ class Compiler:
             (name, folder)
             for name in _SEARCH_VARIABLES
             for folder in os.environ.get(name, "").split(os.pathsep)
-            if folder and not Path(folder, os.pardir, STANDS_IN_FOR).is_file()
+            if folder and not (Path(folder).parent / STANDS_IN_FOR).is_file()
         ]
         return stamp(Path(self.clang[0])), self.system_flags, searched
 
