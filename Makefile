@@ -7,7 +7,7 @@ ROCM := build/rocm
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 CPP = $(shell find kernels templates mxfp4_bundle tests -name '*.hip' -o -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: all experts rocm test engines test-engines format benchmark clean
+.PHONY: all experts rocm test engines test-engines format docs benchmark clean
 
 all: $(INSTALLED)
 	$(BIN)/mxfp4-bundle build
@@ -36,6 +36,9 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CPP)
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/commands.py
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/tool_speed.py

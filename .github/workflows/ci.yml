@@ -68,4 +68,4 @@ jobs:
       - uses: actions/checkout@v4
       - run: make .venv/.installed
       - run: .venv/bin/pip install --upgrade ${{ matrix.packages }}
-      - run: .venv/bin/pytest -q -n auto tests/aiter tests/bench tests/hip tests/library tests/moe tests/problems tests/profile tests/program tests/triton tests/verify
+      - run: .venv/bin/pytest -q -n auto tests/aiter tests/bench tests/hip tests/library tests/moe tests/problems tests/profile tests/program tests/projects tests/triton tests/verify

@@ -5,8 +5,10 @@ import sys
 
 from mxfp4_bundle.backends.program import Program
 from mxfp4_bundle.base import locations
+from mxfp4_bundle.base.cache import cache_dir
 from mxfp4_bundle.codeobject.host_lines import calling_line
 from mxfp4_bundle.fake_rocm.hip.runtime import Runtime
+from mxfp4_bundle.toolchain.headers import find_hip
 
 
 def start(attach: int, is_guest: bool) -> None:
@@ -22,5 +24,7 @@ def start(attach: int, is_guest: bool) -> None:
         sys.stdout.flush()
 
     program.gpu.on_exit = finish
+    for folder in (cache_dir(), find_hip().include):
+        locations.count_as_library(folder)
     locations.outside_python = calling_line
     faulthandler.disable()

@@ -22,15 +22,15 @@ def start(command: list[str], journal: Journal) -> Iterator["subprocess.Popen[by
     failures.touch()
     environment = os.environ | rocm.environment() | journal.environment()
     environment |= {"PYTHONFAULTHANDLER": "1", FAILURES_VARIABLE: str(failures)}
+    stand_in = Path(environment["ROCM_PATH"])
+    # `python`, `pip` and `ninja` should be those of this installation, active or not.
+    own = [Path(sys.executable).parent] * (sys.prefix != sys.base_prefix)
+    environment["PATH"] = rocm.ahead_of("PATH", stand_in / "bin", *own)
     if command[0].endswith(".py"):
         readable_file(command[0])
     if command[0] == "-m" or command[0].endswith(".py"):
         command = [sys.executable, *command]
     else:
-        stand_in = Path(environment["ROCM_PATH"])
-        # `python`, `pip` and `pytest` should be those of this installation, active or not.
-        own = [Path(sys.executable).parent] * (sys.prefix != sys.base_prefix)
-        environment["PATH"] = rocm.ahead_of("PATH", stand_in / "bin", *own)
         environment["LD_LIBRARY_PATH"] = rocm.ahead_of("LD_LIBRARY_PATH", stand_in / "lib")
     try:
         child = subprocess.Popen(command, env=environment)

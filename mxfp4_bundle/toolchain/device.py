@@ -158,11 +158,11 @@ def _at_source_lines(diagnostics: str, assembly: str) -> str:
 
 
 def device_libraries(flags: Sequence[str]) -> list[str]:
-    """The control constants come after their users."""
+    """Each supplies what is still missing, so our function comes first and our constants last."""
     support, bitcode = _support_bitcode(flags), find_hip().bitcode
     return [
         word
-        for library in (bitcode / "ocml.bc", bitcode / "ockl.bc", support)
+        for library in (support, bitcode / "ocml.bc", bitcode / "ockl.bc", support)
         for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library))
     ]
 

@@ -24,8 +24,8 @@ _IN_HIPRTC = {
     "amd_hip_math_constants.h": "AMD_HIP_MATH_CONSTANTS_H",
     "hip_cooperative_groups_helper.h": "HIP_INCLUDE_HIP_AMD_DETAIL_HIP_COOPERATIVE_GROUPS_HELPER_H",
 }
-# Before them it declares the functions of ocml, which those headers and many kernels call.
-_LIBRARY_FUNCTION = re.compile(r"(?m)^__attribute__\(\(device\)\)[^;{}]*\b__ocml_\w+\([^;{}]*\);")
+# Before them, one block declares the functions of ocml, which those headers and many kernels call.
+_LIBRARY = re.compile(r'extern "C" {\n[^{}]*__ocml_acos_f32(?:[^{}]|{[^{}]*})*}')
 
 
 @dataclass(frozen=True)
@@ -97,10 +97,8 @@ def _basic_headers(tritons: Path) -> Path:
                 link.parent.mkdir(parents=True, exist_ok=True)
                 if not link.exists():
                     link.symlink_to(file)
-        whole = joined.read_text("utf-8") if joined else ""
-        parts = re.split(r"(?m)^(?=/\*\s+Copyright)", whole)
-        declared = _LIBRARY_FUNCTION.findall(parts[0])
-        (folder / "device_library.h").write_text("\n".join(['extern "C" {', *declared, "}"]))
+        parts = re.split(r"(?m)^(?=/\*\s+Copyright)", joined.read_text("utf-8") if joined else "")
+        (folder / "device_library.h").write_text("".join(_LIBRARY.findall(parts[0])))
         for name, guard in _IN_HIPRTC.items():
             for part in (part for part in parts if f"#ifndef {guard}\n" in part):
                 public = f"#include <hip/hip_runtime.h>\n#include <hip/amd_detail/{name}>\n"
@@ -112,4 +110,5 @@ def _basic_headers(tritons: Path) -> Path:
                     (folder / "hip" / path).write_text(text, "utf-8")
 
     sources = [tritons / "hip/hip_runtime_api.h", *filter(None, [joined])]
-    return cached("hip", [own_headers_digest(), INCLUDE, *map(stamp, sources)], build)
+    recipe = [INCLUDE, own_headers_digest(), _IN_HIPRTC, _LIBRARY.pattern]
+    return cached("hip", [*recipe, *map(stamp, sources)], build)

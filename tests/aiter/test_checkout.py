@@ -7,7 +7,7 @@ import pytest
 
 from mxfp4_bundle.backends.settings import Settings
 from mxfp4_bundle.base.errors import InputError
-from mxfp4_bundle.fake_rocm.aiter.native import disarm
+from mxfp4_bundle.fake_rocm.aiter.native import adapt
 from mxfp4_bundle.ops.gemm.shape import Shape
 from mxfp4_bundle.verify import verify
 
@@ -82,7 +82,7 @@ def test_native_enums_are_read_from_the_checkouts_header(tmp_path):
     header.parent.mkdir(parents=True)
     header.write_text("enum class Kind : int {\n  No = -1,  // Off = 7,\n  Silu,\n  Gelu = 5\n};")
     core = ModuleType("core")
-    disarm(core, tmp_path)
+    adapt(core, tmp_path)
     kind = core.compile_ops("module_aiter_enum", "Kind")(lambda: None)
     assert {each.name: each.value for each in kind} == {"No": -1, "Silu": 0, "Gelu": 5}
 

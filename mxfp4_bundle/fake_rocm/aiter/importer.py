@@ -97,6 +97,8 @@ class _SourceLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         if self.name == "aiter":
             native.allow_qualified_schemas()
+        elif self.name == "aiter.jit.core":
+            native.prepare(Path(self.path).parents[2])
         blank = dict(vars(module))
         try:
             super().exec_module(module)
@@ -107,7 +109,7 @@ class _SourceLoader(SourceFileLoader):
             vars(module).update(blank, __reason__=reason)
             module.__class__ = _Misfit
         if self.name == "aiter.jit.core":
-            native.disarm(module, Path(self.path).parents[2])
+            native.adapt(module, Path(self.path).parents[2])
         elif self.name in _MODELLED:
             _add_stand_ins(module)
             vars(native.operators().aiter).update(_stand_ins_for(self.name))

@@ -5,6 +5,7 @@ import functools
 import math
 import struct
 
+from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.codeobject.code_object import Kernel
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.memory import MemoryCalls
@@ -28,13 +29,15 @@ class Launches:
         arguments = _buffer(kernel, extra) if extra else _packed(kernel, parameters)
         self._memory.refuse_registered(arguments)
         for each in kernel.arguments:
+            if each.kind == "hidden_heap_v1" and "__ockl_dm_alloc" in code.symbols:
+                raise UnjudgedError(f"malloc and new in {kernel.display_name} are not modelled")
             if each.kind == "hidden_multigrid_sync_arg" and is_cooperative:
                 barrier = self._grid_barrier(stream, math.prod(grid), math.prod(block))
                 arguments = arguments.ljust(each.offset, b"\0") + struct.pack("<Q", barrier)
         self._gpu.launch(code, kernel.name, grid, block, shared_bytes, arguments, stream, is_amds)
 
     def _new_grid_barrier(self, stream: int, workgroups: int, threads: int) -> int:
-        """ockl's `mg_info` for one grid. Its barrier is ready again after each use."""
+        """ockl's `mg_info` for one grid, which serves launch after launch."""
         fields = struct.pack("<QIIQQ8xI20x", 0, 0, 1, 0, workgroups * threads, workgroups)
         return self._gpu.device.upload(fields, "the grid's barrier").address
 

@@ -1,5 +1,6 @@
 """Compiles source files for the host and for gfx950, and links them with our HIP runtime."""
 
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -82,7 +83,12 @@ class TranslationUnit:
         """One that holds its device code, and the lines of its host code."""
         note = replace(self.note(), folder="")
         if self.has_device_code and "-fgpu-rdc" in self.flags:
-            flags = [*sorted_flags.for_device(self.flags), "-fgpu-rdc", *self._identifier]
+            flags = [
+                *sorted_flags.for_device(self.flags),
+                "-fgpu-rdc",
+                "-Xclang",
+                f"-cuid={self._cuid}",
+            ]
             bitcode = self._attempt(lambda: compile_to_bitcode(self.source, flags, self.headers))
             note = replace(note, code=bitcode, is_relocatable=True)
         elif self.has_device_code:
@@ -101,21 +107,26 @@ class TranslationUnit:
         return replace(note, folder=str(folder))
 
     @property
-    def _identifier(self) -> list[str]:
+    def _cuid(self) -> str:
         """Both passes name symbols after it, which no other file of the program may share."""
-        return ["-Xclang", f"-cuid={digest([self.source, self.name, self.flags])}"]
+        return digest([self.source, self.name, self.flags])
 
     def _host_object(self, contents: Note, own_flags: Sequence[str]) -> Path:
         flags = [*sorted_flags.for_host(self.flags), *own_flags]
         source, note = self.source, contents.to_bytes()
         if contents.is_relocatable:
             flags += ["-Xclang", "-fgpu-rdc"]
+            # Clang then leaves the module's handle for ROCm's link step to define.
+            hashed = int.from_bytes(hashlib.md5(self._cuid.encode()).digest()[:8], "little")
+            source += f'\nasm(".comm __hip_gpubin_handle_{hashed:x}, 8, 8");\n'
+            # A file that has only device functions would register nothing.
+            source += f"__device__ char __mxfp4_{hashed:x};\n"
         # Plain C++ is compiled as HIP too, to share torch's precompiled header.
         plain = torch_cpp.INCLUDE / "plain_cpp.h"
         extra = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "note"]
         if not self.is_hip:
             extra = ["-include", str(plain), "-Wno-c++11-narrowing"]
-        command = [*hip_command("host", flags), *extra, *self._identifier]
+        command = [*hip_command("host", flags), *extra, "-Xclang", f"-cuid={self._cuid}"]
 
         def build(folder: Path) -> None:
             (folder / SOURCE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")

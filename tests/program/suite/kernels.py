@@ -66,8 +66,9 @@ def hip(which, words, stream=None):
 
 @triton.jit
 def locked_sum_kernel(lock, total, takes_the_lock: tl.constexpr):
-    while takes_the_lock and tl.atomic_cas(lock, 0, 1) == 1:
-        pass
+    if takes_the_lock:
+        while tl.atomic_cas(lock, 0, 1) == 1:
+            pass
     at = tl.arange(0, 256)
     tl.store(total + at, tl.load(total + at) + 1)
     tl.debug_barrier()

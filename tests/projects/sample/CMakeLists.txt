@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.21)
+project(scale LANGUAGES CXX HIP)
+find_package(hip 7 REQUIRED)
+enable_testing()
+
+add_library(kernels SHARED src/kernels.hip)
+add_executable(scale main.cpp)
+target_link_libraries(scale PRIVATE kernels hip::host)
+add_test(NAME right COMMAND scale right)
+add_test(NAME overrun COMMAND scale overrun)

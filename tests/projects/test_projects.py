@@ -1,0 +1,121 @@
+"""`run` on a project that builds with its own tools."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from command_line import run, run_in
+
+HERE = Path(__file__).parent
+ROCM = HERE.parents[1] / "build/rocm"
+NO_ROCM = {"ROCM_PATH": "", "ROCM_HOME": ""}
+needs_rocm = pytest.mark.skipif(not ROCM.is_dir(), reason="`make rocm` gets ROCm's headers")
+
+
+def line_of(file, comment):
+    lines = (HERE / "sample" / file).read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if f"// {comment}" in line]
+    return f"{file}:{number}"
+
+
+def judged(folder, script, *flags, **variables):
+    """The finished process, and its report."""
+    arguments = "run", "--report", "report.json", *flags, "sh", "-c", script
+    done = run_in(folder, *arguments, **NO_ROCM | variables)
+    return done, json.loads((folder / "report.json").read_text())
+
+
+@pytest.fixture
+def project(tmp_path):
+    return shutil.copytree(HERE / "sample", tmp_path / "a project")
+
+
+def test_make(project):
+    done, report = judged(project, "make", "--profile")
+    assert (report["verdict"], report["launches"]) == ("pass", 1), done.stderr
+    assert "last: 24" in done.stdout and "scale_kernel" in done.stderr
+    assert "factor.h" in (project / "src/kernels.d").read_text()
+
+    # One report for all processes, with files named from where `run` began.
+    done, report = judged(project, "cd src; ../scale overrun; ../scale race; ../scale unknown")
+    found = {finding["kind"]: finding for finding in report["findings"]}
+    assert found["out-of-bounds"]["where"] == line_of("src/kernels.hip", "the store")
+    assert line_of("main.cpp", "the allocation") in found["out-of-bounds"]["message"]
+    assert found["global-race"]["where"] == line_of("main.cpp", "the copy")
+    assert found["global-race"]["related"].startswith(line_of("src/kernels.hip", "the launch"))
+    assert found["unsupported"]["message"] == "hipDeviceEnablePeerAccess is not modelled"
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="it needs CMake")
+def test_cmake(project):
+    done, report = judged(project, "cmake -B out && cmake --build out && ctest --test-dir out")
+    assert report["launches"] == 2, done.stdout + done.stderr
+    assert {(each["kind"], each["where"]) for each in report["findings"]} == {
+        ("out-of-bounds", line_of("src/kernels.hip", "the store"))
+    }
+
+
+def test_relocatable_code_and_the_runtimes_rarer_calls(project):
+    build = "hipcc -fgpu-rdc -c square.hip && ar rcs libsquare.a square.o"
+    done, report = judged(
+        project, f"{build} && hipcc -fgpu-rdc runtime.hip -L. -lsquare && ./a.out"
+    )
+    assert (report["verdict"], report["findings"]) == ("pass", []), done.stderr
+    assert done.stdout.splitlines() == [
+        "total 114",
+        "hipErrorCooperativeLaunchTooLarge",
+        "512 of 1024",
+        "on the device: 1",
+    ]
+    [finding] = judged(project, "./a.out allocates")[1]["findings"]
+    assert finding["kind"] == "unsupported" and "malloc and new" in finding["message"]
+    alone = subprocess.run(["./a.out"], cwd=project, capture_output=True, text=True)
+    assert "only under `mxfp4-bundle run`" in alone.stderr
+
+
+@needs_rocm
+def test_rocms_own_headers(project):
+    done, report = judged(project, "hipcc reduce.cpp && ./a.out", ROCM_PATH=str(ROCM))
+    assert (done.stdout, report["verdict"]) == ("sum: 8384\n", "pass"), done.stderr
+    [finding] = judged(project, "./a.out twice", ROCM_PATH=str(ROCM))[1]["findings"]
+    assert finding["kind"] == "lds-race"
+    assert line_of("reduce.cpp", "the reuse") in finding["where"] + finding["related"]
+
+
+def test_what_only_a_whole_rocm_has_is_unjudged_and_a_fault_is_not(project):
+    done, report = judged(project, "hipcc reduce.cpp")
+    assert done.returncode == 3 and "mxfp4-bundle rocm" in report["findings"][0]["message"]
+
+    (project / "blas.cpp").write_text(
+        'extern "C" int hipblasCreate(); int main() { hipblasCreate(); }'
+    )
+    assert judged(project, "hipcc blas.cpp -lhipblas")[0].returncode == 3
+
+    (project / "bad.hip").write_text("\nint broken = ;")
+    done, _ = judged(project, "hipcc -c bad.hip")
+    assert done.returncode == 1 and f"{project}/bad.hip:2:14: error" in done.stderr
+
+
+def test_an_old_rocm_is_unjudged(project):
+    (old := project / "rocm/include/hip").mkdir(parents=True)
+    (old / "hip_runtime.h").touch()
+    (old / "hip_version.h").write_text("#define HIP_VERSION_MAJOR 6\n#define HIP_VERSION_MINOR 4")
+    done, report = judged(project, "hipcc -c square.hip", ROCM_PATH=str(project / "rocm"))
+    assert done.returncode == 3 and "HIP 6.4, which is too old" in report["findings"][0]["message"]
+
+
+def test_a_torch_extension(project):
+    use = "import torch, shift; x = torch.ones(3).cuda(); shift.add_one(x); print(x.tolist())"
+    script = f"python setup.py -q build_ext --inplace >&2 && python -c '{use}'"
+    done, report = judged(project / "extension", script)
+    assert (done.stdout, report["launches"]) == ("[2.0, 2.0, 2.0]\n", 1), done.stderr
+
+
+def test_headers_are_not_unpacked_over_other_files(project):
+    before = sorted(os.listdir(project))
+    result = run("rocm", project)
+    assert result.exit_code == 2 and "holds other files" in result.output
+    assert sorted(os.listdir(project)) == before
