@@ -109,13 +109,19 @@ def header_flags(flags: Sequence[str]) -> list[str]:
     """The flags that can change how a system header is parsed, without repeats or defaults."""
     last: dict[object, Option] = {}
     for option in options(flags):
-        if option[0] != "-include" and not _LEAVES_HEADERS_ALONE.match(" ".join(option)):
+        is_neutral = option[0] == "-include" or _LEAVES_HEADERS_ALONE.match(" ".join(option))
+        if not is_neutral or _hides_headers(option[0]):
             setting = next((name for name in ("-O", "-std=") if option[0].startswith(name)), option)
             last.pop(setting, None)
             last[setting] = option
     # Only the order among -f flags, and among definitions of one macro, has a meaning.
     ordered = sorted(last.values(), key=lambda option: option[0][:2].replace("-U", "-D"))
     return [word for option in ordered if option != ("-O3",) for word in option]
+
+
+def _hides_headers(flag: str) -> bool:
+    """Whether it is a search path with its own copy of a library that we precompile."""
+    return flag[:2] == "-I" and any(Path(flag[2:], each).is_dir() for each in ("pybind11", "hip"))
 
 
 def precompiled(command: Sequence[str], headers: Sequence[str]) -> list[str]:

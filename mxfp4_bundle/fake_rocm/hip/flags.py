@@ -30,12 +30,15 @@ _FOR_HOST = re.compile(
 _IN_OUR_RUNTIME = re.compile(r"-l(amdhip64|hiprtc|c10_hip|torch_hip)$")
 # One of these that is missing is left out, which is no fault unless the program calls it.
 _ROCM_LIBRARY = re.compile(r"-l((?:hip|roc|hsa|amd_comgr|cuda|MIOpen|rccl).*)")
+_ROCMS_HEADERS = re.compile(r"^(-I|-isystem|)/opt/rocm[-.\d]*/include(?=/|$)")
 _RUNNERS_AITER = re.compile(rf"^(-I|-isystem|){aiter_kernels.ON_THE_RUNNER}(?=/|$)")
 
 
-def with_aiters_headers(flags: Sequence[str]) -> list[str]:
-    """Search paths in the runner's aiter lead to the checkout, or without one to no header."""
+def with_our_folders(flags: Sequence[str]) -> list[str]:
+    """Search paths in /opt/rocm lead to the headers in use. Those in the runner's aiter lead to the
+    checkout, or without one to no header."""
     checkout = aiter_kernels.named_checkout() or os.devnull
+    flags = [_ROCMS_HEADERS.sub(lambda path: f"{path[1]}{find_hip().include}", f) for f in flags]
     return [_RUNNERS_AITER.sub(lambda path: f"{path[1]}{checkout}", flag) for flag in flags]
 
 
@@ -51,13 +54,13 @@ def targets_our_gpu(flags: Sequence[str]) -> bool:
 
 
 def for_device(flags: Sequence[str]) -> list[str]:
-    own_headers = {"/opt/rocm/include", os.path.realpath(find_hip().include)}
+    own_headers = os.path.realpath(find_hip().include)
     kept: list[str] = []
     for option in options(flags):
         folder = re.fullmatch(r"(?:-I|-isystem)(.*)", option[0])
         if _NOT_FOR_COMPILING.match(option[0]):
             continue
-        if not folder or os.path.realpath(folder[1]) not in own_headers:
+        if not folder or os.path.realpath(folder[1]) != own_headers:
             kept += option[1:] if option[0] == "-Xarch_device" else option
     return kept
 

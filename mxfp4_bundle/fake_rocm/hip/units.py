@@ -42,14 +42,22 @@ T = TypeVar("T")
 class TranslationUnit:
     """One source file, with the flags that hipcc would get for it."""
 
-    def __init__(self, path: str, source: str, flags: Sequence[str], is_hip: bool = True) -> None:
+    def __init__(
+        self,
+        path: str,
+        source: str,
+        flags: Sequence[str],
+        is_hip: bool = True,
+        sees_torch: bool = True,
+    ) -> None:
         folder, self.name = os.path.split(path)
         self.source, self.is_hip = source, is_hip
-        self.flags = sorted_flags.with_aiters_headers(flags)
+        self.flags = sorted_flags.with_our_folders(flags)
         # The folder is often a new temporary one, so it enters the cache key only if it must.
         if folder and any(Path(folder, name).is_file() for name in included_names(source)):
             self.flags.append(f"-iquote{folder}")
-        everything = "\n".join([source, *user_headers(source, self.flags).values()])
+        texts = [source, *user_headers(source, self.flags).values()] if sees_torch else []
+        everything = "\n".join(texts)
         self.uses_torch = torch_cpp.is_used(everything)
         self.headers = [torch_cpp.PRECOMPILED_HEADER] if self.uses_torch else []
         if self.uses_torch or torch_cpp.needs_include_paths(everything):
@@ -60,7 +68,10 @@ class TranslationUnit:
         """Its line table and `__FILE__` have the file's own path."""
         source = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
         name = os.path.abspath(path)
-        unit = cls(name, source, [*flags, f"-ffile-prefix-map={SOURCE_NAME}={name}"])
+        # Headers often name torch's behind an #if, so the search paths decide.
+        sees_torch = any(flag.rstrip("/").endswith("/torch/include") for flag in flags)
+        flags = [*flags, f"-ffile-prefix-map={SOURCE_NAME}={name}"]
+        unit = cls(name, source, flags, sees_torch=sees_torch)
         unit.name = name
         return unit
 
