@@ -11,6 +11,7 @@ from mxfp4_bundle.base import eviction
 from mxfp4_bundle.base.cache import cache_dir
 from mxfp4_bundle.base.errors import INSTALL_EXTRA, BundleError, UnjudgedError
 from mxfp4_bundle.fake_rocm import aiter_kernels
+from mxfp4_bundle.fake_rocm.hip.rocm import shared_python
 from mxfp4_bundle.leaderboard import submit
 from mxfp4_bundle.toolchain import compiler
 from mxfp4_bundle.toolchain.binaries import NO_DISASSEMBLER
@@ -33,6 +34,7 @@ def examine() -> list[Check]:
         _check("HIP headers", lambda: find_hip().description, "compiling HIP kernels"),
         _check("ROCm's headers", _rocms_headers, "rocPRIM, hipCUB and the rest of HIP"),
         _check("libstdc++", _libstdcxx, f"torch's GPU, and so {emulating}"),
+        _check("libpython", _libpython, "run, for programs in C++"),
         _check("torch", lambda: _version("torch"), f"bench, {emulating}"),
         _check("Triton", _triton, "running Triton kernels"),
         _check("disassembler", _disassembler, "emulating code that comes only as a binary"),
@@ -56,6 +58,12 @@ def _rocms_headers() -> str:
     if not (rocm := find_hip().rocm):
         raise UnjudgedError(find_hip().refusal or GET_HEADERS)
     return str(rocm)
+
+
+def _libpython() -> str:
+    if not shared_python().is_file():
+        raise UnjudgedError("install python3-dev, or use a Python that has its shared library")
+    return str(shared_python())
 
 
 def _libstdcxx() -> str:

@@ -5,7 +5,7 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import FrameType
 
@@ -16,7 +16,7 @@ _LIBRARIES = {_PACKAGE, sysconfig.get_path("stdlib")}
 _USERS: set[str] = set()
 _root = os.curdir
 # Names the running line of a program that is not written in Python.
-outside_python: Callable[[], str] = str
+outside_python: Callable[[Sequence[int]], str] = lambda stack: ""  # noqa: E731
 
 
 def count_as_library(folder: Path) -> None:
@@ -25,13 +25,13 @@ def count_as_library(folder: Path) -> None:
 
 
 def count_as_users(file: Path) -> None:
-    """Wherever it lies."""
+    """Has findings name lines of this file, even if it lies among the libraries."""
     _USERS.add(str(file))
     is_users.cache_clear()
 
 
 def name_files_from(folder: str) -> None:
-    """So that processes in different working folders agree on a file's name."""
+    """Makes names relative to `folder`, so that processes that work elsewhere agree on them."""
     global _root
     _root = folder
     short_name.cache_clear()
@@ -45,7 +45,7 @@ def is_users(file: str) -> bool:
 
 @functools.lru_cache(1024)
 def short_name(file: str) -> str:
-    """From the working folder if the file is the user's and lies in it, else the bare name."""
+    """What findings call a file: a relative path if it is the user's and near, else its name."""
     path = os.path.relpath(file, _root) if os.path.isabs(file) else file
     return path if is_users(file) and not path.startswith("..") else os.path.basename(file)
 
@@ -67,8 +67,9 @@ def users_lines(frames: Iterable[tuple[FrameType, int]] | None = None) -> list[t
     return [(file, line) for file, line in lines if is_users(file)]
 
 
-def running_line() -> str:
+def running_line(stack: Sequence[int] = ()) -> str:
+    """The user's innermost. `stack` has the addresses of C++ that ran, if it is running no more."""
     frame: FrameType | None = sys._getframe(1)
     while frame and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
-    return where(frame.f_code.co_filename, frame.f_lineno) if frame else outside_python()
+    return where(frame.f_code.co_filename, frame.f_lineno) if frame else outside_python(stack)

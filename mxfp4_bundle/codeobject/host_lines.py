@@ -2,14 +2,17 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 
 from mxfp4_bundle.base.locations import is_users, where
 
 _DEPTH = 128
+_RUNTIME = re.compile(r"/lib(mxfp4_hip|amdhip64|hiprtc)\.")
 _libc = ctypes.CDLL(None)
 
 
@@ -23,15 +26,16 @@ class _Place(ctypes.Structure):
     )
 
 
-def calling_line() -> str:
-    """The innermost of the user's lines beyond the HIP runtime, or "" if none has a line table."""
-    addresses = (ctypes.c_size_t * _DEPTH)()
-    stack = addresses[: _libc.backtrace(addresses, _DEPTH)]
-    is_runtime = [
-        bool(re.search(r"/lib(mxfp4_hip|amdhip64|hiprtc)\b", _file(at)[0])) for at in stack
-    ]
-    callers = stack[is_runtime.index(True) :] if any(is_runtime) else []
-    return next(filter(None, map(_line, callers)), "")
+def calling_line(stack: Sequence[int] = ()) -> str:
+    """The innermost of the user's lines on a stack, or "" if none has a line table.
+
+    By default that is the present stack, from the HIP runtime outwards.
+    """
+    if not stack:
+        addresses = (ctypes.c_size_t * _DEPTH)()
+        present = addresses[: _libc.backtrace(addresses, _DEPTH)]
+        stack = list(itertools.dropwhile(lambda at: not _RUNTIME.search(_file(at)[0]), present))
+    return next(filter(None, map(_line, stack)), "")
 
 
 @functools.cache
@@ -49,7 +53,7 @@ def _file(address: int) -> tuple[str, int]:
 @functools.cache
 def _line(return_address: int) -> str:
     file, address = _file(return_address)
-    if re.search(r"/lib(c|mxfp4_hip|amdhip64|stdc\+\+)\.", file) or not shutil.which("addr2line"):
+    if not file or _RUNTIME.search(file) or "/libc." in file or not shutil.which("addr2line"):
         return ""
     command = ["addr2line", "--inlines", "-e", file, hex(address - 1)]
     listed = os.fsdecode(subprocess.run(command, capture_output=True).stdout)

@@ -36,7 +36,7 @@ _LEAVES_HEADERS_ALONE = re.compile(
 
 # Headers that ROCm or torch for ROCm has, and that may be missing here.
 _ROCM_HEADER = re.compile(
-    r"'((?:hip|roc|ck|hsa|amd|rccl|miopen|thrust|cuda|aiter|opus|ATen/|c10/|THH/)[^']*)' file"
+    r"'((?:hip|roc|ck|hsa|amd|rccl|miopen|thrust|cuda|aiter|opus|omp\.|ATen/|c10/|THH/)[^']*)' file"
 )
 # Names that ROCm's newer clang, or the full form of a header that we stand in for, may have.
 _ROCM_NAME = re.compile(

@@ -47,6 +47,8 @@ def test_make(project):
     assert found["global-race"]["where"] == line_of("main.cpp", "the copy")
     assert found["global-race"]["related"].startswith(line_of("src/kernels.hip", "the launch"))
     assert found["unsupported"]["message"] == "hipDeviceEnablePeerAccess is not modelled"
+    [early] = judged(project, "./scale early")[1]["findings"]
+    assert (early["kind"], early["where"]) == ("global-race", line_of("main.cpp", "the early read"))
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="it needs CMake")
@@ -56,6 +58,10 @@ def test_cmake(project):
     assert {(each["kind"], each["where"]) for each in report["findings"]} == {
         ("out-of-bounds", line_of("src/kernels.hip", "the store"))
     }
+    with (project / "CMakeLists.txt").open("a") as file:
+        file.write("find_package(rocblas REQUIRED)")
+    done, report = judged(project, "cmake -B out")
+    assert done.returncode == 3 and "rocblas is not available" in report["findings"][0]["message"]
 
 
 def test_relocatable_code_and_the_runtimes_rarer_calls(project):
@@ -68,6 +74,7 @@ def test_relocatable_code_and_the_runtimes_rarer_calls(project):
         "total 114",
         "hipErrorCooperativeLaunchTooLarge",
         "512 of 1024",
+        "3eaaaaab",  # rounded to nearest, whatever the host does
         "on the device: 1",
     ]
     [finding] = judged(project, "./a.out allocates")[1]["findings"]

@@ -25,6 +25,9 @@ _DRIVERS = {
     "hipcc": ("bin/hipcc", "bin/hipcxx"),
     "clang++": ("bin/amdclang++", "llvm/bin/clang++", "llvm/bin/amdclang++", "llvm/bin/clang"),
 }
+# What CMake may ask for of a whole ROCm.
+_PACKAGES = "rocprim hipcub rocthrust rocwmma rocrand hiprand rocblas hipblas hipblaslt rocfft "
+_PACKAGES += "hipfft rocsolver hipsolver rocsparse hipsparse miopen rccl composable_kernel"
 _ROCMINFO = f"""Agent 1
   Name:                    {hardware.ARCH}
   Marketing Name:          AMD Instinct MI355X
@@ -42,20 +45,24 @@ def environment() -> dict[str, str]:
         "LIBRARY_PATH": [rocm / "lib"],
         "CPLUS_INCLUDE_PATH": [rocm / "include"],
         "C_INCLUDE_PATH": [rocm / "include"],
-        "CMAKE_PREFIX_PATH": [rocm, *filter(None, [real])],
     }
+    prefixes = ahead_of("CMAKE_PREFIX_PATH", rocm, *filter(None, [real]))
     return {
         **{name: ahead_of(name, *folders) for name, folders in searched.items()},
         **dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "HIP_PATH"), str(rocm)),
+        "CMAKE_PREFIX_PATH": f"{prefixes}{os.pathsep}{rocm / 'missing'}",
         "HIPCXX": os.environ.get("HIPCXX") or str(rocm / "bin/hipcxx"),
         "MXFP4_BUNDLE_CACHE": str(cache_dir()),  # in case the program changes HOME
         # For native/embedding.cpp.
         "MXFP4_BUNDLE_PYTHON": sys.executable,
-        "MXFP4_BUNDLE_LIBPYTHON": os.path.join(
-            sysconfig.get_config_var("LIBDIR"),
-            f"libpython{sysconfig.get_config_var('LDVERSION')}.so",
-        ),
+        "MXFP4_BUNDLE_LIBPYTHON": str(shared_python()),
     }
+
+
+def shared_python() -> Path:
+    """Where this Python's shared library is, if it has one."""
+    folder, version = sysconfig.get_config_vars("LIBDIR", "LDVERSION")
+    return Path(folder, f"libpython{version}.so.1.0")
 
 
 def ahead_of(variable: str, *folders: Path) -> str:
@@ -78,6 +85,8 @@ def stand_in() -> Path:
     links |= {f"lib/lib{name}_hip.so": library for name in ("c10", "torch", "mxfp4")}
     # For programs that a real ROCm has built.
     links |= {f"lib/{name}": runtime_library(True) for name in (ROCMS_NAME, "libhiprtc.so.7")}
+    for name in _PACKAGES.split():
+        links[f"missing/lib/cmake/{name}/{name}-config.cmake"] = Path("../../../missing.cmake")
 
     def build(folder: Path) -> None:
         shutil.copytree(_FILES, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)

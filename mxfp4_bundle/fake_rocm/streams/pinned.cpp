@@ -1,12 +1,12 @@
 // The host uses pinned memory with plain loads and stores. To see those, each page with bytes that
 // a stream may still be using is protected. A fault on such a byte is a touch, which is kept for
 // Python. For any other byte the page is opened for one instruction, under the trap flag.
+#include <execinfo.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
@@ -24,10 +24,15 @@ struct Watch {
   uint8_t* forbidden;  // for each byte, PROT_READ and PROT_WRITE
 };
 
+struct Touch {
+  uint64_t address, offset, is_write;
+  void* stack[16];  // zeros follow the last caller
+};
+
 // The handlers may take this, because the code that holds it touches no watched page.
 std::mutex mutex;
-std::map<uint64_t, Watch> watches;            // by address
-std::deque<std::array<uint64_t, 3>> touches;  // the address, the offset, and whether it wrote
+std::map<uint64_t, Watch> watches;  // by address
+std::deque<Touch> touches;
 std::atomic<int> device_work = 0;
 struct sigaction outer_fault, outer_trap;
 int (*add_pending_call)(void*, void*);
@@ -78,7 +83,8 @@ void on_fault(int, siginfo_t* info, void* context) {
   const uint64_t offset = address - found->first;
   if (device_work) return protect(page, kPage, 0);  // until its footprint is watched
   if (found->second.forbidden[offset] & (is_write ? PROT_WRITE : PROT_READ)) {
-    touches.push_back({found->first, offset, is_write});
+    Touch& touch = touches.emplace_back(Touch{found->first, offset, is_write});
+    backtrace(touch.stack, std::size(touch.stack));
     end_watch(found);
     return void(add_pending_call(on_touch, nullptr));
   }
@@ -112,6 +118,8 @@ void handle(int signal, void (*handler)(int, siginfo_t*, void*), struct sigactio
 extern "C" {
 
 void call_on_touch(decltype(add_pending_call) add, void* function) {
+  void* here;
+  backtrace(&here, 1);  // its first call loads a library, which a signal handler must not
   add_pending_call = add, on_touch = function;
 }
 
@@ -136,10 +144,10 @@ void unwatch(uint64_t address) {
   if (const auto found = watches.find(address); found != watches.end()) end_watch(found);
 }
 
-bool take_touch(uint64_t* out) {
+bool take_touch(Touch* out) {
   const std::lock_guard lock(mutex);
   if (touches.empty()) return false;
-  std::ranges::copy(touches.front(), out);
+  *out = touches.front();
   touches.pop_front();
   return true;
 }

@@ -8,6 +8,7 @@ from ctypes import c_bool, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
+from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator.memory import Allocation, Footprint, Use
 from mxfp4_bundle.toolchain.native import build_library
 
@@ -38,13 +39,13 @@ class PinnedWatch:
         if self.watched.pop(allocation.address, None):
             self._native.unwatch(allocation.address)
 
-    def touches(self) -> Iterator[Footprint]:
-        """The first in each allocation since it was watched. Each ends that watch."""
-        fields = (c_uint64 * 3)()
+    def touches(self) -> Iterator[tuple[Footprint, str]]:
+        """The first in each allocation since it was watched, and its line. Each ends that watch."""
+        fields = (c_uint64 * 19)()
         while self.watched and self._native.take_touch(fields):
-            address, offset, is_write = fields
+            address, offset, is_write, *stack = fields
             if allocation := self.watched.pop(address, None):
-                yield Footprint.of_range(allocation, Use(is_write), offset, 1)
+                yield Footprint.of_range(allocation, Use(is_write), offset, 1), running_line(stack)
 
     @contextlib.contextmanager
     def device_at_work(self) -> Iterator[None]:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 
 from mxfp4_bundle.base.findings import Finding
-from mxfp4_bundle.base.locations import running_line
 from mxfp4_bundle.emulator.memory import Allocation, Footprint, Use
 from mxfp4_bundle.fake_rocm.streams.captures import Captures, Event, Graph, Refusal, Step
 from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT, Clock, Clocks, name_of
@@ -63,14 +62,14 @@ class Queues:
     def judge_host(self) -> None:
         """Looks at what the host has done to pinned memory."""
         with self.lock:
-            for touch in self._pinned.touches():
+            for touch, where in self._pinned.touches():
                 clash = self.races.clash(touch, None)
                 if clash and clash.use == Use.SIGNALLED and touch.use == Use.READ:
                     # It has seen a flag, and so what came before the flag.
                     self.clocks.host_waits(self.clocks.mark(clash.stream))
                     self._watch_anew(touch.allocation)
                 elif clash:
-                    self._report(clash.with_later("the host", running_line(), touch))
+                    self._report(clash.with_later("the host", where, touch))
 
     def forget(self, allocation: Allocation) -> None:
         """It is about to be freed."""

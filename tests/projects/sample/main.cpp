@@ -15,6 +15,12 @@ int main(int, char** arguments) {
   if (way == "unknown") return hipDeviceEnablePeerAccess(1, 0);
   (void)hipMemcpy(values, host, sizeof host, hipMemcpyHostToDevice);
   scale(values, way == "overrun" ? 9 : 8, stream);
+  if (way == "early") {
+    int* pinned;
+    (void)hipHostMalloc(&pinned, sizeof host);
+    (void)hipMemcpyAsync(pinned, values, sizeof host, hipMemcpyDeviceToHost);
+    host[0] = pinned[0];  // the early read
+  }
   (void)hipMemcpy(host, values, sizeof host, hipMemcpyDeviceToHost);  // the copy
   std::printf("last: %d\n", host[7]);
   return hipFree(values);

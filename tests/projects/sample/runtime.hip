@@ -3,6 +3,7 @@
 #include <hip/hip_fp16.h>
 #include <hip/hip_runtime.h>
 
+#include <cfenv>
 #include <cstdio>
 
 extern __device__ int square(int x);
@@ -13,6 +14,8 @@ __global__ void sum_of_squares(int* parts) {
   cooperative_groups::this_grid().sync();
   if (blockIdx.x + threadIdx.x == 0) total += parts[1] + parts[2] + parts[3];
 }
+
+__global__ void third(float x) { total = __float_as_int(1 / x); }
 
 __global__ void allocates(int** out) { *out = new int(3); }
 
@@ -30,6 +33,10 @@ int main(int count, char**) {
   printf("%s\n", hipGetErrorName(status));
   (void)hipOccupancyMaxPotentialBlockSize(&grid, &block, sum_of_squares);
   printf("%d of %d\n", grid, block);
+  std::fesetround(FE_TOWARDZERO);
+  third<<<1, 1>>>(3);
+  (void)hipDeviceSynchronize();
+  printf("%x\n", total);
   hipPointerAttribute_t attributes;
   (void)hipPointerGetAttributes(&attributes, parts + 1);
   printf("on the device: %d\n", attributes.type == hipMemoryTypeDevice);

@@ -42,7 +42,7 @@ void join_program() {
   const bool has_python = dlsym(RTLD_DEFAULT, "Py_IsInitialized") && call<int>("Py_IsInitialized");
   if (!has_python) {
     if (!dlopen(library, RTLD_NOW | RTLD_GLOBAL))
-      return give_up("it needs Python's shared library; on Debian that comes with python3-dev");
+      return give_up("it needs Python's shared library; on Debian, that comes with python3-dev");
     call<void>("Py_SetProgramName", call<wchar_t*>("Py_DecodeLocale", python, nullptr));
     call<void>("Py_InitializeEx", 0);  // the program keeps its own signal handlers
     call<void*>("PyEval_SaveThread");

@@ -3,6 +3,7 @@
 
 #include <hip/hip_runtime_api.h>
 
+#include <cfenv>
 #include <cstdint>
 
 using Handler = int (*)(const char* method, const uint64_t* arguments, int count);
@@ -22,9 +23,14 @@ inline hipError_t noted(hipError_t status) {
 template <class... Words>
 hipError_t python(const char* method, Words... words) {
   const uint64_t arguments[] = {(uint64_t)words..., 0};
+  // The emulator must not inherit the program's rounding, or the flushing that -ffast-math sets.
+  std::fenv_t programs;
+  std::fegetenv(&programs);
+  std::fesetenv(FE_DFL_ENV);
   const Handler handler = python_side();
-  return noted(handler ? hipError_t(handler(method, arguments, sizeof...(words)))
-                       : hipErrorNoDevice);
+  const int status = handler ? handler(method, arguments, sizeof...(words)) : hipErrorNoDevice;
+  std::fesetenv(&programs);
+  return noted(hipError_t(status));
 }
 
 template <class T, class Value>
