@@ -10,12 +10,14 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 from mxfp4_bundle.base.aiter_tables import in_wheel
 from mxfp4_bundle.base.cache import cached, stamp, tree_digest
 from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.aiter import context
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
+from mxfp4_bundle.fake_rocm.hip.failures import FAILURES_VARIABLE
 from mxfp4_bundle.toolchain.headers import GET_HEADERS, find_hip
 from mxfp4_bundle.toolchain.hip_command import toolchain_key
 
@@ -72,7 +74,9 @@ def adapt(core: ModuleType, root: Path) -> None:
         library = Path(os.environ["AITER_JIT_DIR"], f"{md_name}.so")
 
         def build(folder: Path) -> None:
-            names["build_module"](md_name, *args, **named)
+            # It tries the compiler with code that may fail, which is no fault of the caller's.
+            with mock.patch.dict(os.environ, {FAILURES_VARIABLE: ""}):
+                names["build_module"](md_name, *args, **named)
             shutil.copy(library, folder)
 
         settings = sorted(item for item in os.environ.items() if _SETTING.match(item[0]))

@@ -98,16 +98,16 @@ def _run(driver: str, line: CommandLine) -> None:
             raise CompileError("error: cannot specify -o when generating multiple output files")
         for source in line.sources:
             _compile(source, line)
-    elif not has_files or line.has("-c", "-S", "-target", *_ONE_PASS):
-        subprocess.run([*_clang(line), *line.words, *line.naming], check=True)
+    elif line.has(*_DEVICE_ONLY) or any("amdgcn-amd" in word for word in line.words):
+        raise UnjudgedError(
+            "only HIP source is compiled for the GPU, and not assembly or LLVM's IR"
+        )
+    elif not has_files or line.has("-c", "-S", *_ONE_PASS):
+        compiler = find_compiler()
+        clang = [*compiler.clang, *compiler.system_flags, "-Qunused-arguments"]
+        subprocess.run([*clang, *line.words, *line.naming], check=True)
     else:
         _link(line)
-
-
-def _clang(line: CommandLine) -> list[str]:
-    compiler = find_compiler()
-    host = [] if line.has("-target") else compiler.system_flags
-    return [*compiler.clang, *host, "-Qunused-arguments"]
 
 
 def _pass_flags(flags: list[str]) -> list[str]:

@@ -26,9 +26,13 @@ class Reporter:
         atexit.register(self.childrens_failures)
 
     def childrens_failures(self) -> None:
-        """Reports the builds that have failed in the processes that this one started."""
+        """Reports the builds that have failed in the processes that this one started.
+
+        A program's plain failures are its own to judge, as it may only be trying something out.
+        """
         for failure in BuildFailure.read(self._failures):
-            self.failed_build(failure)
+            if failure.is_unjudged or not self._gpu.runs_a_program:
+                self.failed_build(failure)
 
     def report(self, kind: str, message: str) -> None:
         self._gpu.report(kind, message, running_line())

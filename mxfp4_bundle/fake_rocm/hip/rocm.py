@@ -23,7 +23,7 @@ _FILES = Path(__file__).with_name("rocm")  # copied as they are
 # CMake refuses a compiler whose name holds "hipcc", and Makefiles expect hipcc's ways of $HIPCXX.
 _DRIVERS = {
     "hipcc": ("bin/hipcc", "bin/hipcxx"),
-    "clang++": ("bin/amdclang++", "llvm/bin/clang++", "llvm/bin/amdclang++", "llvm/bin/clang"),
+    "clang++": ("bin/amdclang++", "llvm/bin/clang++", "llvm/bin/amdclang++"),
 }
 # What CMake may ask for of a whole ROCm.
 _PACKAGES = "rocprim hipcub rocthrust rocwmma rocrand hiprand rocblas hipblas hipblaslt rocfft "
