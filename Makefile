@@ -23,6 +23,8 @@ test: $(INSTALLED)
 	@$(BIN)/clang-format --dry-run --Werror $(CPP)
 	$(BIN)/mypy
 	$(BIN)/mxfp4-bundle build --check
+	@# The tests start hundreds of processes, and some machines let none of them keep bytecode.
+	$(BIN)/python -m compileall -q mxfp4_bundle
 	$(BIN)/pytest -q -n auto
 
 rocm: $(ROCM)/include/hip/hip_runtime.h

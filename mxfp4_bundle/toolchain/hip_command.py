@@ -115,8 +115,12 @@ def header_flags(flags: Sequence[str]) -> list[str]:
             last.pop(setting, None)
             last[setting] = option
     # Only the order among -f flags, and among definitions of one macro, has a meaning.
-    ordered = sorted(last.values(), key=lambda option: option[0][:2].replace("-U", "-D"))
+    ordered = sorted(last.values(), key=lambda option: _family(option[0]))
     return [word for option in ordered if option != ("-O3",) for word in option]
+
+
+def _family(flag: str) -> str:
+    return f"-D{flag[2:].partition('=')[0]}" if flag[:2] in ("-D", "-U") else flag[:2]
 
 
 def _hides_headers(flag: str) -> bool:

@@ -34,7 +34,7 @@ def test_modules_that_cannot_load(run):
 def test_a_failed_hipcc_reaches_its_caller_and_the_findings(run):
     status, diagnostics = run.result["broken"]
     assert status == 1
-    assert diagnostics.startswith("broken.hip:3:")
+    assert "/broken.hip:3:" in diagnostics.splitlines()[0]
     assert run.finding("valeu")["where"] == run.where("to[threadIdx.x]")
 
 

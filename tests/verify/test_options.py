@@ -44,8 +44,8 @@ def test_a_users_own_values_are_the_ones_that_run():
 
 
 def test_a_finding_is_accepted_at_its_own_line_alone():
-    stray = 'asm volatile("" :: "v"(*(const volatile int*)(a + m * K)));  Op::Sums sums = {};'
-    where = edit("kernels/my_kernel.hip", "Op::Sums sums = {};", stray)
+    stray = 'asm volatile("" :: "v"(*(const volatile int*)(a + m * K)));  Op::Sums acc = {};'
+    where = edit("kernels/my_kernel.hip", "Op::Sums acc = {};", stray)
     assert verified("--accept", f"out-of-bounds@{where}0")["verdict"] == "fail"
     case = verified("--accept", f"out-of-bounds@{where}", "--strict")
     assert (case["verdict"], [f["accepted"] for f in case["findings"]]) == ("pass", [True])
@@ -54,7 +54,7 @@ def test_a_finding_is_accepted_at_its_own_line_alone():
 def test_buffers_load_and_store_any_type():
     through_buffers = """const Buffer out(c, 2 * m * N);
     out.store(2 * (row * N + first_column + Op::quad_column(0)), 1.5f);
-    if (out.load<float>(2 * (row * N + first_column + Op::quad_column(0))) != 1.5f) sums = 0;
+    if (out.load<float>(2 * (row * N + first_column + Op::quad_column(0))) != 1.5f) acc = 0;
     *reinterpret_cast<Words2*>"""
     edit("kernels/my_kernel.hip", "*reinterpret_cast<Words2*>", through_buffers)
     assert verified("--strict")["verdict"] == "pass"

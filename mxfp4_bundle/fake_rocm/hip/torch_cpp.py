@@ -39,6 +39,7 @@ _FRONTEND = re.compile(
     r"|torch::(?:save|load|pickle_\w+|OrderedDict|ExpandingArray|k(?:Sum|Mean|None))\b"
     r"|namespace torch::|include\s*[<\"]torch/script\.h"
 )
+_ITS_PATH = re.compile(r"-(I|isystem).*/torch/include(/torch/csrc/api/include)?")
 _TORCH_INCLUDE = re.compile(r'^\s*#\s*include\s*[<"](?:torch|ATen|c10)/', re.M)
 
 
@@ -55,11 +56,14 @@ def gpu_headers() -> list[Path]:
     return [_headers(_REPLACED_HEADERS, "#include <torch_gpu_api.h>\n"), INCLUDE]
 
 
-def with_its_flags(flags: Sequence[str], source: str) -> list[str]:
-    """Adds search paths, the standard, and the macros that `source` clears before torch's headers.
+def without_its_paths(flags: Sequence[str]) -> list[str]:
+    """`compile_flags` brings them back in one order, so builds share a precompiled header."""
+    kept = (option for option in options(flags) if not _ITS_PATH.fullmatch(option[0]))
+    return [word for option in kept for word in option]
 
-    The paths replace the caller's own for the same folders, so that all share a precompiled header.
-    """
+
+def compile_flags(source: str) -> list[str]:
+    """Search paths, the standard, and the macros that `source` clears before torch's headers."""
     if not find_compiler().has_libstdcxx:
         raise UnjudgedError("torch's C++ headers need the system's libstdc++: install g++")
     python = Path(sysconfig.get_path("include", scheme="posix_prefix"))
@@ -68,13 +72,11 @@ def with_its_flags(flags: Sequence[str], source: str) -> list[str]:
     torch = folder() / "include"
     umbrellas = _headers(() if _FRONTEND.search(source) else _UMBRELLA_HEADERS, "")
     folders = (umbrellas, *gpu_headers(), torch, torch / "torch/csrc/api/include", python)
-    repeats = {f"{flag}{each}" for each in folders for flag in ("-I", "-isystem")}
     opening = _TORCH_INCLUDE.split(source, maxsplit=1)[0]
     cleared = re.findall(r"^\s*#\s*undef\s+(__HIP_NO_HALF_\w+)", opening, re.M)
     # The runner's torch takes C++17, but the headers of 2.14 and later need more.
     needs_more = "__cplusplus < 202002L" in (torch / "ATen/ATen.h").read_text(encoding="utf-8")
     return [
-        *(word for option in options(flags) if option[0] not in repeats for word in option),
         *(f"-isystem{each}" for each in folders),
         *(f"-U{name}" for name in cleared),
         *["-std=c++20"] * needs_more,

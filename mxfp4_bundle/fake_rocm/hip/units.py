@@ -56,12 +56,13 @@ class TranslationUnit:
         # The folder is often a new temporary one, so it enters the cache key only if it must.
         if folder and any(Path(folder, name).is_file() for name in included_names(source)):
             self.flags.append(f"-iquote{folder}")
+        self.flags = torch_cpp.without_its_paths(self.flags) if sees_torch else self.flags
         texts = [source, *user_headers(source, self.flags).values()] if sees_torch else []
         everything = "\n".join(texts)
         self.uses_torch = torch_cpp.is_used(everything)
         self.headers = [torch_cpp.PRECOMPILED_HEADER] if self.uses_torch else []
         if self.uses_torch or torch_cpp.needs_include_paths(everything):
-            self.flags = self._attempt(lambda: torch_cpp.with_its_flags(self.flags, everything))
+            self.flags += self._attempt(lambda: torch_cpp.compile_flags(everything))
 
     @classmethod
     def of_file(cls, path: Path, flags: Sequence[str]) -> "TranslationUnit":
