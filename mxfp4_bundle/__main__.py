@@ -1,9 +1,11 @@
 """The program's entry. It imports nothing until it can catch Ctrl-C."""
 
+import gc
 import sys
 
 
 def start() -> None:
+    gc.set_threshold(50_000)  # imports and templates make many objects and little garbage
     try:
         from mxfp4_bundle.cli import main
 

@@ -1,8 +1,11 @@
 """With MXFP4_BUNDLE_TEST_NO_SKIPS set, as .ci/run sets it, a test that skips fails."""
 
+import gc
 import os
 
 import pytest
+
+gc.set_threshold(50_000)  # as the command line does
 
 # What no CI machine can be asked to have.
 _EXCUSES = ("../shared", "this GPU runs HIP")

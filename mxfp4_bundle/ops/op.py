@@ -37,6 +37,7 @@ class OpSize(Size):
             raise InputError(f"{name} = {str(value)[:60]} must be between 1 and {MAX_DIMENSION:,}")
 
     @classmethod
+    @functools.cache
     def names(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls)]
 

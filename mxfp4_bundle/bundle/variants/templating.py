@@ -49,16 +49,24 @@ class Expression:
     source: str
     where: str
 
-    @property
+    @functools.cached_property
     def names(self) -> set[str]:
         """Every name that it may use."""
         return set(re.findall(r"[A-Za-z_]\w*", self.source))
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
-        with self._explained():
-            result = _compile_expression(self.source)(values)
-            str(result)  # an undefined name raises only when it is used
-            return result
+        """A search asks again and again, with other values for names that this does not use."""
+        used = {name: values[name] for name in self.names if name in values}
+        if (key := repr(used)) not in self._results:
+            with self._explained():
+                result = _compile_expression(self.source)(used)
+                str(result)  # an undefined name raises only when it is used
+            self._results[key] = result
+        return self._results[key]
+
+    @functools.cached_property
+    def _results(self) -> dict[str, Any]:
+        return {}
 
     def over(
         self,
@@ -225,6 +233,10 @@ class _Bounded(SandboxedEnvironment):
 
     intercepted_binops = frozenset(["+", "*", "**"])
     concat = staticmethod(_joined)
+
+    def make_globals(self, own: Any) -> dict[str, Any]:
+        """Jinja's chain of mappings is slow to copy, which each evaluation does."""
+        return {**self.globals, **(own or {})}
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         if type(left) is type(right) is int and operator != "**" and abs(left) < 2**64:

@@ -266,9 +266,10 @@ class Variant:
             return Rejection(dict(given), f"it is a variant of {self.op.name}", set())
         if min_batch != shape.batch and not self.row_ranges:
             return Rejection(dict(given), "it serves one batch size, not a range", set())
+        sizes = _shape_values(shape, min_batch)
         try:
             for name, param in self.params.items():
-                default = _default(param, _shape_values(shape, min_batch) | params)
+                default = _default(param, sizes | params)
                 params[name] = given.get(name, default)
                 if objection := param.objection(params[name], default):
                     return Rejection(params, objection, {name})
