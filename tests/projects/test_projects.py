@@ -126,3 +126,37 @@ def test_headers_are_not_unpacked_over_other_files(project):
     result = run("rocm", project)
     assert result.exit_code == 2 and "holds other files" in result.output
     assert sorted(os.listdir(project)) == before
+
+
+AITER = {
+    "aiter/__init__.py": (
+        "from .jit.core import compile_ops\n@compile_ops('module_answer')\ndef answer(): ...\n"
+    ),
+    "aiter/jit/core.py": """import ctypes, os, subprocess
+def library(name):
+    return f"{os.environ['AITER_JIT_DIR']}/{name}.so"
+def build_module(name):
+    os.makedirs(os.environ["AITER_JIT_DIR"], exist_ok=True)
+    subprocess.run(["hipcc", "-shared", "csrc/answer.cu", "-o", library(name)], check=True)
+def compile_ops(name, fc_name=None):
+    def call():
+        build_module(name)
+        return ctypes.CDLL(library(name)).answer()
+    return lambda function: call
+""",
+    "aiter/ops/triton/__init__.py": "",
+    "csrc/answer.cu": 'extern "C" int answer() { return 42; }',
+}
+
+
+@needs_rocm
+def test_aiters_jit_needs_the_headers_and_follows_its_source(tmp_path):
+    for name, text in AITER.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    call = tmp_path, "python -c 'import aiter; print(aiter.answer())'", "--aiter=."
+    done, report = judged(*call)
+    assert done.returncode == 3 and "needs more headers" in report["findings"][0]["message"]
+    assert judged(*call, ROCM_PATH=str(ROCM))[0].stdout == "42\n"
+    (tmp_path / "csrc/answer.cu").write_text(AITER["csrc/answer.cu"].replace("42", "43"))
+    assert judged(*call, ROCM_PATH=str(ROCM))[0].stdout == "43\n"
