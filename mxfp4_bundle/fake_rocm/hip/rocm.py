@@ -33,7 +33,7 @@ _ROCMINFO = f"""Agent 1
   Marketing Name:          AMD Instinct MI355X
   Device Type:             GPU
   Chip ID:                 30115(0x75a3)
-  Compute TranslationUnit:            {hardware.COMPUTE_UNITS}
+  Compute Unit:            {hardware.COMPUTE_UNITS}
   Wavefront Size:          {hardware.LANES}(0x40)"""
 
 
