@@ -5,10 +5,12 @@ startup/sitecustomize.py, and appends what it finds to one journal.
 """
 
 import atexit
+import fcntl
 import io
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,7 +21,7 @@ from mxfp4_bundle.backends.submission import add_cause
 from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.findings import Finding, fold
 from mxfp4_bundle.base.locations import count_as_users, name_files_from
-from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE
+from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE, is_held
 from mxfp4_bundle.fake_rocm import machine, triton
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
@@ -28,6 +30,7 @@ from mxfp4_bundle.fake_rocm.stopwatch import Stopwatch
 DEFAULT_SCHEDULE = 2  # a shuffle, since a program is run only once
 
 _STARTUP = Path(__file__).with_name("startup")
+_SECONDS_FOR_STRAGGLERS = 10
 _ORDERS, _JOURNAL = "orders", "journal"
 
 
@@ -60,6 +63,14 @@ class Journal:
     def add(self, findings: list[Finding]) -> None:
         with (self.folder / _JOURNAL).open("ab", buffering=0) as file:
             file.write(pickle.dumps((findings, [], [], 0, 0)))
+
+    def await_all(self) -> None:
+        """Gives processes that have outlived the first one a while to end."""
+        deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
+        while is_held(self.folder / _JOURNAL):
+            if time.monotonic() > deadline:
+                return self.add([Finding("unsupported", "the program left a process running")])
+            time.sleep(0.05)
 
     def take(self) -> Activity:
         """What has been added since this was last called."""
@@ -112,6 +123,7 @@ class Program:
         folder = Path(os.environ[PROGRAM_VARIABLE])
         program = cls.joined = cls.joined or cls(pickle.loads((folder / _ORDERS).read_bytes()))
         program._journal = os.open(folder / _JOURNAL, os.O_WRONLY | os.O_APPEND)
+        fcntl.flock(program._journal, fcntl.LOCK_SH)  # which shows that this process is still there
         return program
 
     def tell(self) -> None:

@@ -1,3 +1,4 @@
+import signal
 from typing import TYPE_CHECKING
 
 import click
@@ -52,4 +53,4 @@ def run(
         if outputs.annotate:
             click.echo(annotations(report.findings, strict), nl=False)
         print_program_report(console(stderr=True), report)
-    raise SystemExit(EXIT_STATUS[report.verdict])
+    raise SystemExit(130 if report.status == -signal.SIGINT else EXIT_STATUS[report.verdict])

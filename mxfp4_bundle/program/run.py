@@ -1,7 +1,9 @@
 """Starts the program in a process of its own, so that even its crash leaves a report."""
 
+import contextlib
 import os
 import signal
+import subprocess
 
 from mxfp4_bundle.backends.program import Journal, Orders
 from mxfp4_bundle.backends.settings import Settings, prepare_emulator
@@ -11,6 +13,8 @@ from mxfp4_bundle.base.findings import Finding
 from mxfp4_bundle.profile.estimating import prepare_estimator
 from mxfp4_bundle.program.results import ProgramReport
 from mxfp4_bundle.program.starting import start
+
+_SECONDS_TO_STOP = 3
 
 
 def run_program(
@@ -31,6 +35,11 @@ def run_program(
             before = signal.signal(signal.SIGTERM, lambda number, frame: child.terminate())
             try:
                 report.status = child.wait()
+            except KeyboardInterrupt:  # what was found until then is still reported
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(_SECONDS_TO_STOP)
+                child.kill()
+                report.status = -signal.SIGINT
             finally:
                 signal.signal(signal.SIGTERM, before)
         report.add(journal.take(), settings)

@@ -39,6 +39,7 @@ def start(command: list[str], journal: Journal) -> Iterator["subprocess.Popen[by
         raise InputError(f"cannot run {command[0]}: {error.strerror}{advice}") from None
     with child:
         yield child
+    journal.await_all()
     # Any other failure is the build tool's to judge: it may only have been trying something out.
     with failures.open(encoding="utf-8") as stream:
         unjudged = [failure for failure in BuildFailure.read(stream) if failure.is_unjudged]

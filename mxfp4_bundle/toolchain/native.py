@@ -19,7 +19,8 @@ def build_library(
     sources = [source.absolute() for source in sources]
     root = Path(os.path.commonpath([source.parent for source in sources]))
     link_flags = [flag for flag in flags if flag.startswith(("-Wl,", "-l", "-L"))]
-    flags = [flag for flag in flags if flag not in link_flags]
+    # A program's own destructors may still use the GPU, after ours would have run.
+    flags = ["-fno-c++-static-destructors", *(flag for flag in flags if flag not in link_flags)]
     shared_key = [compiler.identity, flags, tree_digest(root, HEADER_SUFFIXES)]
     keys = {path: [*shared_key, path.relative_to(root), path.read_bytes()] for path in sources}
     command = [*compiler.clang, *compiler.system_flags, "-xc++", "-std=c++20", "-fPIC", "-O2"]

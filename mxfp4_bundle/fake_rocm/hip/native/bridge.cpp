@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <clocale>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
@@ -31,6 +33,8 @@ void give_up(const char* cause) {
     std::fprintf(log, "{\"diagnostics\": \"a process had no GPU: %s\", \"is_unjudged\": true}\n",
                  cause);
     std::fclose(log);
+  } else if (!dlsym(RTLD_DEFAULT, "Py_IsInitialized")) {
+    std::_Exit(3);  // a program that checks no status would seem to succeed
   }
 }
 
@@ -40,11 +44,15 @@ void join_program() {
   if (!python || !library || !std::getenv("MXFP4_BUNDLE_PROGRAM"))
     return give_up("it was built for the emulator, and works only under `mxfp4-bundle run`");
   const bool has_python = dlsym(RTLD_DEFAULT, "Py_IsInitialized") && call<int>("Py_IsInitialized");
+  // Python takes both of these for itself as it starts.
+  struct sigaction on_interrupt;
+  sigaction(SIGINT, nullptr, &on_interrupt);
+  const std::string characters = std::setlocale(LC_CTYPE, nullptr);
   if (!has_python) {
     if (!dlopen(library, RTLD_NOW | RTLD_GLOBAL))
       return give_up("it needs Python's shared library; on Debian, that comes with python3-dev");
     call<void>("Py_SetProgramName", call<wchar_t*>("Py_DecodeLocale", python, nullptr));
-    call<void>("Py_InitializeEx", 0);  // the program keeps its own signal handlers
+    call<void>("Py_InitializeEx", 0);
     call<void*>("PyEval_SaveThread");
   }
   const std::string code = "__import__('mxfp4_bundle.backends.embedded', fromlist='_').start(" +
@@ -53,6 +61,8 @@ void join_program() {
   const int state = call<int>("PyGILState_Ensure");
   const int has_failed = call<int>("PyRun_SimpleString", code.c_str());
   call<void>("PyGILState_Release", state);
+  sigaction(SIGINT, &on_interrupt, nullptr);
+  std::setlocale(LC_CTYPE, characters.c_str());
   if (has_failed) give_up("its Python could not start the emulator");
 }
 
