@@ -25,7 +25,7 @@ RUNNERS_TRITON = "3.6"  # the one that comes with torch 2.10
 RUNNERS_LLVM = "the runner's LLVM 20.0.0git (ROCm 7.1.0)"
 _WHEEL = "7.1.0.555.43"
 INSTALL_RUNNERS_LLVM = f"pip install rocm-llvm-python=={_WHEEL} (for Python up to 3.13)"
-_SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH")
+SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH")
 
 # What `zig c++` defines in place of libc++'s generated __config_site.
 _LIBCXX_SETTINGS = (
@@ -107,7 +107,7 @@ class Compiler:
         """The part of a cache key that stands for this compiler."""
         searched = [
             (name, folder)
-            for name in _SEARCH_VARIABLES
+            for name in SEARCH_VARIABLES
             for folder in os.environ.get(name, "").split(os.pathsep)
             if folder and not (Path(folder).parent / STANDS_IN_FOR).is_file()
         ]

@@ -27,11 +27,12 @@ _TWO_WORDS |= {"-o", "-MF", "-MT", "-MQ", "-Xoffload-linker", "-imacros", "-targ
 _JOINABLE = {"-D", "-U", "-I", "-L", "-l", "-x", "-isystem", "-iquote", "-idirafter"}
 _SEARCH_PATH = re.compile(r"(-I|-L|-isystem|-iquote|-idirafter)(.+)")
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
+_ASKED_FOR = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)[>"]')
 # A precompiled header is shared by compiles that differ only in these.
 _LEAVES_HEADERS_ALONE = re.compile(
     r"-[WRILlg]|-w$|-mllvm|-iquote|-f(no-)?(unroll-loops|vectorize|slp-vectorize)$"
     r"|-ffile-prefix-map|-Xclang (-cuid=|-mlink-bitcode-file|/.*\.bc$)"
-    r"|-[DU](?!_|NDEBUG|HIP|USE_|C10_|AT_|PYBIND11|Py_|TORCH_(?!EXTENSION_NAME))"
+    r"|-[DU](?!_|NDEBUG|HIP|OCML|USE_|C10_|AT_|PYBIND11|Py_|TORCH_(?!EXTENSION_NAME))"
 )
 
 # Headers that ROCm or torch for ROCm has, and that may be missing here.
@@ -57,6 +58,9 @@ def options(flags: Sequence[str]) -> Iterator[Option]:
             value = next(words, "")
             is_file = word in ("-include", "-imacros") and os.path.isfile(value)
             yield word, os.path.abspath(value) if is_file else value
+            continue
+        if word.startswith(("-Wp,-D", "-Wp,-U", "-Wp,-I")):
+            yield from options(word.split(",")[1:])
             continue
         if word.startswith("-mllvm="):
             yield tuple(word.split("=", 1))
@@ -173,6 +177,10 @@ def included_names(source: str) -> list[str]:
     return _INCLUDE_LINE.findall(source)
 
 
+def _named_headers(source: str) -> list[str]:
+    return [*included_names(source), *_ASKED_FOR.findall(source)]
+
+
 def user_headers(source: str, flags: Sequence[str]) -> dict[str, str]:
     """The text of each header that `source` reaches through -I, -iquote, -include or its path."""
     grouped = list(options(flags))
@@ -180,11 +188,11 @@ def user_headers(source: str, flags: Sequence[str]) -> dict[str, str]:
     folders = [Path(path[2]) for path in paths if path[1] in ("-I", "-iquote")]
     forced = [option[1] for option in grouped if option[0] == "-include"]
     found: dict[str, str] = {}
-    pending = [(Path("/"), name) for name in (*included_names(source), *forced)]
+    pending = [(Path("/"), name) for name in (*_named_headers(source), *forced)]
     while pending:
         beside, name = pending.pop()
         for path in (os.path.normpath(folder / name) for folder in (beside, *folders)):
             if path not in found and os.path.isfile(path):
                 found[path] = Path(path).read_text(encoding="utf-8", errors="surrogateescape")
-                pending += [(Path(path).parent, inner) for inner in included_names(found[path])]
+                pending += [(Path(path).parent, inner) for inner in _named_headers(found[path])]
     return found

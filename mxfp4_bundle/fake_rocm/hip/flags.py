@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.toolchain.headers import find_hip
-from mxfp4_bundle.toolchain.hip_command import options
+from mxfp4_bundle.toolchain.hip_command import Option, options
 
 _ARCHITECTURE = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)=(.*)")
 _LINKING = re.compile(r"-[lL]|-Wl,|-Xlinker|-(z|s|rdynamic|(no-)?pie|static-lib\S+)$")
@@ -17,16 +17,17 @@ _NOT_FOR_COMPILING = re.compile(
     rf"{_ARCHITECTURE.pattern}|{_LINKING.pattern}|-[Mox]|-(c|S|v|g\d?|-?shared|pthread)$"
     r"|--?save-temps|--genco|--(cuda|offload)-device-only|--(no-)?gpu-bundle-output|--hip-link"
     r"|--(no-)?offload-compress|--(rocm|hip)-path|-parallel-jobs|-f(no-)?gpu-rdc|-fopenmp|-flto"
-    r"|-f(PIC|pic|PIE|pie)$|-Xarch_host|-Xoffload-linker|-fdiagnostics-color|-fcolor-diagnostics"
+    r"|-f(PIC|pic|PIE|pie)$|-Xoffload-linker|-fdiagnostics-color|-fcolor-diagnostics"
     r"|--emit-static-lib|-?-rtlib|-?-unwindlib|-fuse-ld|--offload-new-driver|--offload-jobs"
-    r"|-g(gdb|dwarf|z)|-Werror|-Rpass"
+    r"|-g(gdb|dwarf|z)|-Werror|-Rpass|-f(no-)?sanitize|--coverage|-f(profile-arcs|test-coverage)"
 )
-# The host pass takes only what decides whether the source compiles, and what it means.
-_FOR_HOST = re.compile(
-    r"-[DUI]|-i|-std=|-Wno-|-m(arch|avx|f16c|fma|sse|bmi)"
-    r"|-f(ms-extensions|constexpr|template|bracket|(un)?signed-char|visibility|file-prefix)"
-    r"|-f(no-)?(exceptions|rtti|char8_t|strict-aliasing|wrapv)"
+# What only the GPU's pass knows, and what we choose ourselves for the host's.
+_NOT_FOR_HOST = re.compile(
+    r"-mllvm|-[OgRw]|-W(?!no-)|--(no-)?(gpu|hip|cuda|offload)|-f(no-)?(gpu-(?!default)|hip|cuda|offload)"
+    r"|-m(no-)?(unsafe-fp|cumode|wavefront|code-object|amdgpu|xnack|sramecc|printf|tgsplit|cpu=gfx)"
 )
+_OPTIMISING = re.compile(r"-f(no-)?(.*(math|unroll|vectorize|inline)|fp-|denormal|approx|honor)")
+_RUNTIMES = {"-fopenmp": "-lgomp", "--coverage": "-lgcov"}  # for objects that g++ has made
 _IN_OUR_RUNTIME = re.compile(r"-l(amdhip64|hiprtc|c10_hip|torch_hip)$")
 # One of these that is missing is left out, which is no fault unless the program calls it.
 _ROCM_LIBRARY = re.compile(r"-l((?:hip|roc|hsa|amd_comgr|cuda|MIOpen|rccl).*)")
@@ -54,20 +55,25 @@ def targets_our_gpu(flags: Sequence[str]) -> bool:
 
 
 def for_device(flags: Sequence[str]) -> list[str]:
-    own_headers = os.path.realpath(find_hip().include)
-    kept: list[str] = []
-    for option in options(flags):
-        folder = re.fullmatch(r"(?:-I|-isystem)(.*)", option[0])
-        if _NOT_FOR_COMPILING.match(option[0]):
-            continue
-        if not folder or os.path.realpath(folder[1]) != own_headers:
-            kept += option[1:] if option[0] == "-Xarch_device" else option
-    return kept
+    return [word for option in _for_side("device", flags) for word in option]
 
 
-def for_host(flags: Sequence[str]) -> list[str]:
-    kept = (option for option in options(for_device(flags)) if _FOR_HOST.match(option[0]))
+def for_host(flags: Sequence[str], uses_torch: bool = False) -> list[str]:
+    """With torch's headers it is not optimised at all, so that builds share them precompiled."""
+    kept = (option for option in _for_side("host", flags) if not _NOT_FOR_HOST.match(option[0]))
+    kept = (option for option in kept if not (uses_torch and _OPTIMISING.match(option[0])))
     return [*(word for option in kept for word in option), "-O0", "-fPIC", "-w"]
+
+
+def _for_side(side: str, flags: Sequence[str]) -> Iterator[Option]:
+    own_headers = os.path.realpath(find_hip().include)
+    for option in options(flags):
+        if option[0].startswith("-Xarch_"):
+            yield from _for_side(side, option[1:] if option[0] == f"-Xarch_{side}" else [])
+        elif not _NOT_FOR_COMPILING.match(option[0]):
+            folder = re.fullmatch(r"(?:-I|-isystem)(.*)", option[0])
+            if not folder or os.path.realpath(folder[1]) != own_headers:
+                yield option
 
 
 def for_program(flags: Sequence[str]) -> list[str]:
@@ -86,4 +92,5 @@ def for_link(flags: Sequence[str]) -> list[str]:
         is_there = not rocms or any(any(each.glob(f"lib{rocms[1]}.*")) for each in folders)
         return is_there and not _IN_OUR_RUNTIME.match(flag)
 
-    return [word for option in kept if is_needed(option[0]) for word in option]
+    runtimes = [library for flag, library in _RUNTIMES.items() if flag in flags]
+    return [*(word for option in kept if is_needed(option[0]) for word in option), *runtimes]

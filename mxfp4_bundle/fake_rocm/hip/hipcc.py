@@ -18,9 +18,9 @@ from mxfp4_bundle.fake_rocm.hip import notes
 from mxfp4_bundle.fake_rocm.hip.failures import ROCM_SYMBOL, BuildFailure
 from mxfp4_bundle.fake_rocm.hip.library import HIP_VERSION
 from mxfp4_bundle.fake_rocm.hip.units import TranslationUnit, libraries_for
-from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, run_tool
+from mxfp4_bundle.toolchain.compiler import SEARCH_VARIABLES, CompileError, find_compiler, run_tool
 from mxfp4_bundle.toolchain.device import device_libraries
-from mxfp4_bundle.toolchain.hip_command import PRELUDE, hip_command, options
+from mxfp4_bundle.toolchain.hip_command import PRELUDE, excusing_what_we_lack, hip_command, options
 
 _HIP_SUFFIXES = {"clang++": (".hip", ".cu"), "hipcc": (".hip", ".cu", ".cpp", ".cc", ".cxx")}
 _DEVICE_ONLY = {"--genco", "--cuda-device-only", "--offload-device-only"}
@@ -71,11 +71,13 @@ def _expanded(argument: str) -> list[str]:
 
 
 def main(driver: str, *arguments: str) -> int:
+    appended = (os.environ.get(f"HIPCC_{each}_FLAGS_APPEND", "") for each in ("COMPILE", "LINK"))
+    words = [*arguments, *(" ".join(appended).split() if driver == "hipcc" else [])]
+    for name in filter(os.environ.get, SEARCH_VARIABLES):  # clang runs in the cache's folder
+        os.environ[name] = os.pathsep.join(map(os.path.abspath, os.environ[name].split(os.pathsep)))
     try:
-        _run(driver, CommandLine.parse(driver, list(arguments)))
+        _run(driver, CommandLine.parse(driver, words))
         return 0
-    except subprocess.CalledProcessError:  # clang has said why
-        return 1
     except BuildFailure as error:
         failure = error
     except (BundleError, OSError) as error:
@@ -90,6 +92,10 @@ def _run(driver: str, line: CommandLine) -> None:
     has_files = any(option[0][:1] != "-" or option[0] == "-" for option in options(line.words))
     if line.has("--version") and driver == "hipcc":
         print(f"HIP version: {HIP_VERSION}-0 (a stand-in)", flush=True)
+    if line.has("-emit-pch"):
+        raise UnjudgedError("a project's own precompiled headers are not modelled")
+    for flag in (flag for flag in line.flags if flag.startswith("-fsanitize=")):
+        BuildFailure(f"{flag} is not modelled, so the build went without it", True).tell_parent()
     if line.sources and line.has(*_ONE_PASS):
         for source in line.sources:
             _one_pass(source, line, [*_pass_flags(line.flags), *line.naming])
@@ -105,7 +111,7 @@ def _run(driver: str, line: CommandLine) -> None:
     elif not has_files or line.has("-c", "-S", *_ONE_PASS):
         compiler = find_compiler()
         clang = [*compiler.clang, *compiler.system_flags, "-Qunused-arguments"]
-        subprocess.run([*clang, *line.words, *line.naming], check=True)
+        _pass_on([*clang, *line.words, *line.naming])
     else:
         _link(line)
 
@@ -118,14 +124,23 @@ def _pass_flags(flags: list[str]) -> list[str]:
 
 def _one_pass(source: str, line: CommandLine, more: list[str]) -> None:
     flags = line.flags if source == "-" else TranslationUnit.of_file(Path(source), line.flags).flags
-    flags = [word for word in sorted_flags.for_device(flags) if word not in _ONE_PASS - {"-E"}]
-    more = [*more, *(flag for flag in ("-fsyntax-only", "-emit-llvm") if line.has(flag))]
+    flags = [word for word in flags if word not in _ONE_PASS]
+    more = [*more, *(flag for flag in ("-E", "-fsyntax-only", "-emit-llvm") if line.has(flag))]
     if line.has(*_DEVICE_ONLY):
-        command = [*hip_command("device", flags), *device_libraries(flags)]
-        command.append("--no-gpu-bundle-output")
+        command = hip_command("device", sorted_flags.for_device(flags))
+        command += [*device_libraries(flags), "--no-gpu-bundle-output"]
     else:
-        command = hip_command("host", flags)
-    subprocess.run([*command, "-include", PRELUDE, *more, source], check=True)
+        command = hip_command("host", sorted_flags.for_host(flags))
+    _pass_on([*command, "-include", PRELUDE, *more, source])
+
+
+def _pass_on(command: list[str]) -> None:
+    """Runs clang on our own input and output."""
+    done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
+    with excusing_what_we_lack():
+        if done.returncode:
+            raise CompileError(done.stderr.strip())
+    print(done.stderr, end="", file=sys.stderr)
 
 
 def _compile(source: str, line: CommandLine) -> None:
@@ -138,6 +153,9 @@ def _compile(source: str, line: CommandLine) -> None:
         suffix, content = ".hsaco", unit.device_code().path.read_bytes()
     else:
         suffix, content = ".hsaco", unit.note().to_bytes()
+    if line.output == "-":
+        sys.stdout.buffer.write(content)
+        return
     output = Path(line.output or Path(source).stem + suffix)
     if output.is_file():
         output.unlink()
@@ -169,7 +187,7 @@ def _link(line: CommandLine) -> None:
         run_tool(["ar", "rcsD", output, *(word for word in words if word.endswith(".o"))])
         return
     # Files in other languages are compiled on the way.
-    flags = [*sorted_flags.for_host(line.flags), *(flag for flag in ("-v",) if line.has(flag))]
+    flags = [*sorted_flags.for_host(line.flags), *["-v"] * line.has("-v")]
     flags += ["-shared"] * line.has("-shared", "--shared")
     libraries = libraries_for(words, any(unit.uses_torch for unit in units.values()))
     if line.has("-fgpu-rdc"):

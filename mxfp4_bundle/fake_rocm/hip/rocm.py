@@ -27,7 +27,8 @@ _DRIVERS = {
 }
 # What CMake may ask for of a whole ROCm.
 _PACKAGES = "rocprim hipcub rocthrust rocwmma rocrand hiprand rocblas hipblas hipblaslt rocfft "
-_PACKAGES += "hipfft rocsolver hipsolver rocsparse hipsparse miopen rccl composable_kernel"
+_PACKAGES += "hipfft rocsolver hipsolver rocsparse hipsparse miopen rccl composable_kernel "
+_PACKAGES += "rocm rocmcmakebuildtools hsa-runtime64 amd_comgr amddevicelibs rocm_smi hiptensor"
 _ROCMINFO = f"""Agent 1
   Name:                    {hardware.ARCH}
   Marketing Name:          AMD Instinct MI355X

@@ -71,7 +71,11 @@ class TranslationUnit:
         name = os.path.abspath(path)
         # Headers often name torch's behind an #if, so the search paths decide.
         sees_torch = any(flag.rstrip("/").endswith("/torch/include") for flag in flags)
-        flags = [*flags, f"-ffile-prefix-map={SOURCE_NAME}={name}"]
+        flags = [
+            f"-iquote{os.path.dirname(name)}",
+            *flags,
+            f"-ffile-prefix-map={SOURCE_NAME}={name}",
+        ]
         unit = cls(name, source, flags, sees_torch=sees_torch)
         unit.name = name
         return unit
@@ -124,7 +128,7 @@ class TranslationUnit:
         return digest([self.source, self.name, self.flags])
 
     def _host_object(self, contents: Note, own_flags: Sequence[str]) -> Path:
-        flags = [*sorted_flags.for_host(self.flags), *own_flags]
+        flags = [*sorted_flags.for_host(self.flags, self.uses_torch), *own_flags]
         source, note = self.source, contents.to_bytes()
         if contents.is_relocatable:
             flags += ["-Xclang", "-fgpu-rdc"]
