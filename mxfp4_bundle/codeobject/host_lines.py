@@ -34,13 +34,13 @@ def calling_line(stack: Sequence[int] = ()) -> str:
     if not stack:
         addresses = (ctypes.c_size_t * _DEPTH)()
         present = addresses[: _libc.backtrace(addresses, _DEPTH)]
-        stack = list(itertools.dropwhile(lambda at: not _RUNTIME.search(_file(at)[0]), present))
+        stack = list(itertools.dropwhile(lambda at: not _RUNTIME.search(file_at(at)[0]), present))
     return next(filter(None, map(_line, stack)), "")
 
 
 @functools.cache
-def _file(address: int) -> tuple[str, int]:
-    """The file that the code came from, and its address in there."""
+def file_at(address: int) -> tuple[str, int]:
+    """The file that an address was loaded from, and its address in there."""
     place = _Place()
     if not _libc.dladdr(ctypes.c_size_t(address), ctypes.byref(place)):
         return "", 0
@@ -52,7 +52,7 @@ def _file(address: int) -> tuple[str, int]:
 
 @functools.cache
 def _line(return_address: int) -> str:
-    file, address = _file(return_address)
+    file, address = file_at(return_address)
     if not file or _RUNTIME.search(file) or "/libc." in file or not shutil.which("addr2line"):
         return ""
     command = ["addr2line", "--inlines", "-e", file, hex(address - 1)]
@@ -61,3 +61,8 @@ def _line(return_address: int) -> str:
         if is_users(name) and "<system>" not in name and not name.startswith("/usr/include/"):
             return where(os.path.normpath(name), int(line))
     return ""
+
+
+def forget_files() -> None:
+    file_at.cache_clear()
+    _line.cache_clear()

@@ -10,6 +10,7 @@ from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.code_object import CodeObject, Kernel
 from mxfp4_bundle.codeobject.demangle import display_name
 from mxfp4_bundle.codeobject.elf import BinaryError, WrongArchitectureError, binary_size
+from mxfp4_bundle.codeobject.host_lines import file_at, forget_files
 from mxfp4_bundle.fake_rocm import aiter_kernels
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip import notes
@@ -26,6 +27,7 @@ class Module:
     absence: str = ""  # why there is no code
     is_vendor_code: bool = False
     bitcode: bytes = b""  # relocatable code that is yet to be linked
+    library: str = ""  # the program or shared library whose other parts it is linked with
 
 
 class Modules:
@@ -37,6 +39,7 @@ class Modules:
         self._on_use: dict[Module, list[Callable[[CodeObject], None]]] = {}
 
     def register_binary(self, out: int, image: int) -> None:
+        forget_files()  # a new library may lie where a closed one did
         self._add(out, self._read(image))
 
     def register_name(self, module: int, handle: int, name: int) -> None:
@@ -113,6 +116,7 @@ class Modules:
         """Relocatable code is linked at its first use, when all of its parts have registered."""
         if module.bitcode:
             parts = [each for each in self._modules.values() if each.bitcode]
+            parts = [each for each in parts if each.library == module.library]
             try:
                 code = self._reporter.name_lines(link_bitcode([each.bitcode for each in parts]))
             except UnjudgedError:
@@ -142,7 +146,7 @@ class Modules:
         if memory[0:4] == notes.MARK[:4] and (text := ctypes.string_at(image)).startswith(
             notes.MARK
         ):
-            return self._from_note(notes.Note.from_bytes(text))
+            return self._from_note(notes.Note.from_bytes(text), file_at(image)[0])
         try:
             binary = memory[0 : binary_size(memory)]
             code = load_binary(binary)
@@ -152,9 +156,9 @@ class Modules:
             raise HipError(Status.INVALID_IMAGE, f"cannot load a module: {error}") from None
         return Module(self._reporter.name_lines(code), is_vendor_code=aiter_kernels.is_amds(binary))
 
-    def _from_note(self, note: notes.Note) -> Module:
+    def _from_note(self, note: notes.Note, library: str) -> Module:
         if note.is_relocatable:
-            return Module(None, bitcode=note.code)
+            return Module(None, bitcode=note.code, library=library)
         if note.code:
             code = load_binary(note.code)
             code.shared_arrays = {at: (first, end) for at, first, end in note.shared_arrays}
@@ -162,5 +166,7 @@ class Modules:
             code = CodeObject.from_folder(Path(note.folder))
         else:
             built = ", ".join(note.architectures)
+            if "gfx9-4-generic" in built or "spirv" in built:
+                raise UnjudgedError(f"code for {built} is not modelled; build for {ARCH}")
             return Module(None, f"no {ARCH} code: it was built for {built} only")
         return Module(self._reporter.name_lines(code, note.name))
