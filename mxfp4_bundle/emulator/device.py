@@ -6,7 +6,6 @@ import ctypes
 import os
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -74,7 +73,7 @@ class Device:
         self.threads = len(os.sched_getaffinity(0))
         self.breakpoint: Breakpoint | None = None
         self._starts: list[int] = []  # of the allocations, in order
-        self._freed: deque[Allocation] = deque()
+        self._freed: dict[int, Allocation] = {}  # the oldest first
         self._allocations: dict[int, Allocation] = {}
         self._modules: dict[CodeObject, _Module] = {}
         self._launches: list[Launch] = []
@@ -91,14 +90,17 @@ class Device:
         """Zeros if `defined`, else fill byte. A kernel that writes to an input is reported."""
         allocation = Allocation(size, name, defined or is_pinned, self._fill_byte)
         allocation.is_pinned = is_pinned
-        self._allocations[allocation.address] = allocation
-        bisect.insort(self._starts, allocation.address)
-        undefined = (
-            None if is_pinned or (defined and is_input) else allocation.undefined.ctypes.data
-        )
-        self._core.device_map(
-            self._handle, allocation.address, size, undefined, name.encode(), is_input
-        )
+        return self.map(allocation, is_input, is_tracked=not (is_pinned or (defined and is_input)))
+
+    def map(
+        self, allocation: Allocation, is_input: bool = False, is_tracked: bool = False
+    ) -> Allocation:
+        """Lets kernels use it. `is_tracked` says whether its undefined bits are followed."""
+        address, name = allocation.address, allocation.name.encode()
+        self._allocations[address] = allocation
+        bisect.insort(self._starts, address)
+        undefined = allocation.undefined.ctypes.data if is_tracked else None
+        self._core.device_map(self._handle, address, allocation.size, undefined, name, is_input)
         return allocation
 
     def upload(self, data: bytes, name: str, is_input: bool = False) -> Allocation:
@@ -110,11 +112,11 @@ class Device:
         if self._allocations.pop(allocation.address, None):
             self._core.device_free(self._handle, allocation.address)
             allocation.discard()
-            self._freed.append(allocation)
-            if len(self._freed) > _QUARANTINE:
-                oldest = self._freed.popleft().address
-                self._core.device_unmap(self._handle, oldest)
-                del self._starts[bisect.bisect_left(self._starts, oldest)]
+            self._freed[allocation.address] = allocation
+            if allocation.is_borrowed or len(self._freed) > _QUARANTINE:
+                gone = allocation.address if allocation.is_borrowed else next(iter(self._freed))
+                self._core.device_unmap(self._handle, gone)
+                del self._starts[bisect.bisect_left(self._starts, gone)], self._freed[gone]
 
     def forget(self) -> None:
         """Drops all that refers to past launches, and the code that has no state of its own."""
@@ -139,6 +141,13 @@ class Device:
         index = bisect.bisect(self._starts, address)
         found = next(map(self._allocations.get, self._starts[max(index - 1, 0) : index]), None)
         return found if found and 0 <= address - found.address < found.size else None
+
+    def allocation_near(self, address: int) -> Allocation | None:
+        """The one, freed or not, that an address in no allocation must have been meant for."""
+        index = bisect.bisect(self._starts, address)
+        starts = self._starts[max(index - 1, 0) : index + 1]
+        known = (self._allocations.get(start) or self._freed.get(start) for start in starts)
+        return next((each for each in known if each and each.is_near(address)), None)
 
     def symbol_address(self, code: CodeObject, name: str) -> int:
         module = self._load(code)

@@ -1,5 +1,6 @@
 """Device memory. It is host memory, so torch and host code can use the same addresses."""
 
+import ctypes
 import enum
 import mmap
 from typing import NamedTuple
@@ -18,6 +19,7 @@ class Allocation:
 
     is_pinned = False  # the host uses it directly, so that nothing knows which bits are defined
     is_freed = False
+    is_borrowed = False
 
     def __init__(self, size: int, name: str, defined: bool, fill_byte: int = FILL_BYTE) -> None:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
@@ -36,6 +38,27 @@ class Allocation:
         """Gives the memory back, and keeps the addresses from being used again."""
         self.is_freed = True
         self._pages.madvise(mmap.MADV_DONTNEED)
+
+    def is_near(self, address: int) -> bool:
+        """Whether the address lies in it or in its gap, where the host has nothing of its own."""
+        return -_GUARD_BYTES <= address - self.address < self.size + _GUARD_BYTES
+
+
+class Borrowed(Allocation):
+    """Host memory that the program has registered for the device."""
+
+    is_pinned = is_borrowed = True
+
+    def __init__(self, address: int, size: int, name: str) -> None:
+        self.name, self.size, self.address = name, size, address
+        self.data = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
+        self.undefined = np.zeros(size, np.uint8)
+
+    def discard(self) -> None:
+        self.is_freed = True
+
+    def is_near(self, address: int) -> bool:
+        return False
 
 
 class Use(enum.IntEnum):

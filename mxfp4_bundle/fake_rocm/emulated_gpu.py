@@ -27,6 +27,7 @@ Runner = Callable[[Device, Launch], Run]
 # Is told of each piece of work: its stream, its start on the host's clock, and its length.
 Listener = Callable[[Work, int, float, float], None]
 
+_WAITS = "the kernel may be waiting for the host, which cannot run until it has ended"
 _STOPPED = "a launch stopped at a finding that was accepted, so it has no result to judge"
 _TIMED = "the program timed work on the GPU, and got the emulator's times"
 _ESTIMATED = (
@@ -95,6 +96,11 @@ class EmulatedGpu:
             return []
         run = self.stopwatch.launch(launch, lambda: self._runner(self.device, launch))
         findings = with_acceptances(run.findings, self.accepted)
+        if any(each.allocation.is_pinned and each.use == Use.READ for each in run.footprints):
+            findings = [
+                replace(f, kind="unsupported", message=_WAITS) if f.kind == "hang" else f
+                for f in findings
+            ]
         branches = with_acceptances(run.undefined_branches, self.accepted)
         # A program cannot be run again to see whether they matter, and an accepted one need not be.
         findings += [
@@ -117,7 +123,7 @@ class EmulatedGpu:
             self._print(run)
         activity.findings += findings
         self.on_news()
-        return run.footprints
+        return run.footprints if run.finished else []
 
     def _print(self, run: Run) -> None:
         print(*run.printed, sep="", end="", flush=True)
@@ -147,10 +153,13 @@ class EmulatedGpu:
     def _copy(self, destination: int, source: int, size: int, work: Work) -> list[Footprint]:
         sides: list[Footprint | None] = []
         for address, use in ((destination, Use.WRITTEN), (source, Use.READ)):
-            allocation = self.device.allocation_at(address)
+            allocation = self.device.allocation_at(address) or self.device.allocation_near(address)
             start = address - allocation.address if allocation else 0
-            if allocation and start + size > allocation.size:
-                place = f"offset {start} of {allocation.name}, which holds {allocation.size} bytes"
+            if allocation and (allocation.is_freed or not 0 <= start <= allocation.size - size):
+                state = (
+                    "has been freed" if allocation.is_freed else f"holds {allocation.size} bytes"
+                )
+                place = f"offset {start} of {allocation.name}, which {state}"
                 message = f"a memcpy or memset covers {size} bytes at {place}"
                 self.report("out-of-bounds", message, work.where)
                 return []

@@ -160,3 +160,50 @@ def test_aiters_jit_needs_the_headers_and_follows_its_source(tmp_path):
     assert judged(*call, ROCM_PATH=str(ROCM))[0].stdout == "42\n"
     (tmp_path / "csrc/answer.cu").write_text(AITER["csrc/answer.cu"].replace("42", "43"))
     assert judged(*call, ROCM_PATH=str(ROCM))[0].stdout == "43\n"
+
+
+@pytest.fixture(scope="module")
+def endings(tmp_path_factory):
+    folder = shutil.copytree(HERE / "sample", tmp_path_factory.mktemp("endings") / "project")
+    assert judged(folder, "hipcc -w endings.hip")[0].returncode == 0
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("way", "status", "kinds"),
+    [
+        ("unsynced", 0, ["global-race"]),
+        ("destructor", 0, ["out-of-bounds"]),
+        ("freed", 0, ["out-of-bounds"]),
+        ("beyond", 0, ["out-of-bounds"]),
+        ("reset", 0, ["out-of-bounds"]),
+        ("orphan", 0, ["out-of-bounds"]),
+        ("interrupted", -2, []),
+        ("waits", 0, ["unsupported"]),
+        ("destroyed", 0, ["launch"]),
+        ("threads", 0, ["global-race"]),
+        ("registered", 0, []),
+    ],
+)
+def test_how_a_program_ends(endings, way, status, kinds):
+    _, report = judged(endings, f"exec ./a.out {way}", "--max-instructions=10000")
+    assert (report["status"], [each["kind"] for each in report["findings"]]) == (status, kinds)
+
+
+def test_each_pass_gets_its_flags(project):
+    flags = "-fshort-enums -Wp,-DBOTH -Xarch_host -DHOST -Xarch_device -DDEVICE"
+    done, _ = judged(
+        project, f"hipcc -c {flags} flags.hip", HIPCC_COMPILE_FLAGS_APPEND="-DAPPENDED"
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_each_library_has_its_own_relocatable_code(project):
+    (project / "part.hip").write_text("""#include <hip/hip_runtime.h>
+        __device__ int twin() { return NUMBER; }
+        static __global__ void say() { printf("%d", twin()); }
+        extern "C" void launch() { say<<<1, 1>>>(); }""")
+    build = "for n in 1 2; do hipcc -fgpu-rdc -shared -DNUMBER=$n part.hip -o $n.so; done"
+    call = "from ctypes import CDLL; [each.launch() for each in [CDLL('./1.so'), CDLL('./2.so')]]"
+    done, _ = judged(project, f'{build}; python -c "{call}"')
+    assert done.stdout == "12", done.stderr

@@ -7,8 +7,8 @@ import struct
 
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.codeobject.code_object import Kernel
+from mxfp4_bundle.emulator import Launch
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
-from mxfp4_bundle.fake_rocm.hip.memory import MemoryCalls
 from mxfp4_bundle.fake_rocm.hip.modules import Modules
 from mxfp4_bundle.fake_rocm.hip.ordering import stream_of
 from mxfp4_bundle.fake_rocm.hip.pointers import word_at
@@ -18,8 +18,8 @@ _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # the keys of a launch's `extra` 
 
 
 class Launches:
-    def __init__(self, gpu: EmulatedGpu, modules: Modules, memory: MemoryCalls) -> None:
-        self._gpu, self._modules, self._memory = gpu, modules, memory
+    def __init__(self, gpu: EmulatedGpu, modules: Modules) -> None:
+        self._gpu, self._modules = gpu, modules
         self._grid_barrier = functools.cache(self._new_grid_barrier)
 
     def kernel(self, function: int, *words: int) -> None:
@@ -27,7 +27,6 @@ class Launches:
         grid, block, stream = (gx, gy, gz), (bx, by, bz), stream_of(queue)
         code, kernel, is_amds = self._modules.kernel(function)
         arguments = _buffer(kernel, extra) if extra else _packed(kernel, parameters)
-        self._memory.refuse_registered(arguments)
         for each in kernel.arguments:
             if each.kind == "hidden_heap_v1" and "__ockl_dm_alloc" in code.symbols:
                 raise UnjudgedError(f"malloc and new in {kernel.display_name} are not modelled")
@@ -35,6 +34,8 @@ class Launches:
                 barrier = self._grid_barrier(stream, math.prod(grid), math.prod(block))
                 arguments = arguments.ljust(each.offset, b"\0") + struct.pack("<Q", barrier)
         self._gpu.launch(code, kernel.name, grid, block, shared_bytes, arguments, stream, is_amds)
+        if Launch(code, kernel, grid, block, shared_bytes).refusal():  # which has been reported
+            raise HipError(Status.INVALID_CONFIGURATION)
 
     def _new_grid_barrier(self, stream: int, workgroups: int, threads: int) -> int:
         """ockl's `mg_info` for one grid, which serves launch after launch."""

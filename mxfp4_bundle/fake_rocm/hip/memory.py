@@ -2,10 +2,12 @@
 
 import ctypes
 
+import psutil
+
 from mxfp4_bundle.base import hardware
 from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.locations import running_line
-from mxfp4_bundle.emulator.memory import Allocation, Footprint, Use
+from mxfp4_bundle.emulator.memory import Allocation, Borrowed, Footprint, Use
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu, with_origin
 from mxfp4_bundle.fake_rocm.hip.ordering import stream_of
 from mxfp4_bundle.fake_rocm.hip.pointers import store
@@ -14,16 +16,22 @@ from mxfp4_bundle.fake_rocm.streams.captures import Refusal
 from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT
 from mxfp4_bundle.fake_rocm.streams.trail import Work
 
+_KINDS = ("hipMalloc", "hipHostMalloc", "hipMallocManaged")
+
 
 class MemoryCalls:
     def __init__(self, gpu: EmulatedGpu) -> None:
         self._gpu, self._queues = gpu, gpu.queues
-        self._registered: dict[int, int] = {}  # sizes, by address
+        self._calls: dict[Allocation, str] = {}  # what made each of those that are not yet freed
 
-    def allocate(self, out: int, size: int, is_pinned: int) -> None:
-        call = "hipHostMalloc" if is_pinned else "hipMalloc"
-        self._queues.captures.refuse_unsafe(call)
-        self._allocate(out, size, call, bool(is_pinned))
+    def allocate(self, out: int, size: int, kind: int) -> None:
+        self._queues.captures.refuse_unsafe(call := _KINDS[kind])
+        self._allocate(out, size, call, is_pinned=bool(kind))
+
+    def reset(self) -> None:
+        self._queues.synchronize()
+        for allocation in list(self._calls):
+            self._free(allocation)
 
     def allocate_on(self, out: int, size: int, stream: int) -> None:
         """Until the stream gets here, the memory is not there for any other."""
@@ -34,36 +42,34 @@ class MemoryCalls:
         self._queues.captures.refuse_unsafe("hipFree")
         allocation = self._starting_at(address)
         self._queues.host_waits(None)
-        self._gpu.free(allocation)
+        self._free(allocation)
 
     def free_on(self, address: int, stream: int) -> None:
         self._claim(allocation := self._starting_at(address), "hipFreeAsync", stream)
-        if stream not in self._queues.captures:  # whose replays each need it again
-            self._gpu.free(allocation)
+        if stream_of(stream) not in self._queues.captures:  # whose replays each need it again
+            self._free(allocation)
 
     def describe(self, address: int, out: int) -> None:
-        """The allocation's start and size, and whether it is pinned. Zeros if there is none."""
-        found = self._gpu.device.allocation_at(address)
-        store(out, *((found.address, found.size, found.is_pinned) if found else (0, 0, 0)))
+        """The allocation's start, its size, and whether it is pinned and managed, or else zeros."""
+        if found := self._gpu.device.allocation_at(address):
+            is_managed = self._calls.get(found) == "hipMallocManaged"
+            store(out, found.address, found.size, found.is_pinned, is_managed)
 
     def register(self, address: int, size: int) -> None:
-        """It stays ordinary memory here, which copies can use."""
-        self._registered[address] = size
-        self._gpu.note(
-            "whether the host waits for copies of hipHostRegister's memory is not judged"
-        )
+        if any(map(self._gpu.device.allocation_at, (address, address + size - 1))):
+            raise HipError(Status.HOST_MEMORY_ALREADY_REGISTERED)
+        memory = Borrowed(address, size, with_origin("memory given to hipHostRegister"))
+        self._calls[self._gpu.device.map(memory)] = "hipHostRegister"
+        self._gpu.note("the host's own use of hipHostRegister's memory is not checked for races")
 
     def unregister(self, address: int) -> None:
-        if not self._registered.pop(address, 0):
+        if not isinstance(self._gpu.device.allocation_at(address), Borrowed):
             raise HipError(Status.HOST_MEMORY_NOT_REGISTERED)
-
-    def refuse_registered(self, arguments: bytes) -> None:
-        for start, size in self._registered.items():
-            words = memoryview(arguments[: len(arguments) // 8 * 8]).cast("Q")
-            if any(0 <= word - start < size for word in words):
-                raise UnjudgedError("a kernel's use of hipHostRegister's memory is not modelled")
+        self.free(address)
 
     def fill(self, address: int, pattern: int, width: int, count: int, stream: int) -> None:
+        if count and not address:
+            raise HipError(Status.INVALID_VALUE)
         if count:
             self._gpu.fill(address, ctypes.string_at(pattern, width), count, stream_of(stream))
 
@@ -78,6 +84,8 @@ class MemoryCalls:
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         """Into memory that is not pinned, it is over when it returns."""
         stream = stream_of(stream)
+        if size and not (destination and source):
+            raise HipError(Status.INVALID_VALUE)
         if size:
             self._gpu.copy(destination, source, size, stream)
         if not self._gpu.device.allocation_at(destination) and stream not in self._queues.captures:
@@ -96,10 +104,19 @@ class MemoryCalls:
     ) -> Allocation | None:
         if not out or size > hardware.MEMORY_BYTES:
             raise HipError(Status.OUT_OF_MEMORY if out else Status.INVALID_VALUE)
+        # Each byte is filled, and has a shadow.
+        if size > 2**28 and 2 * size > psutil.virtual_memory().available:
+            raise UnjudgedError(f"this machine lacks the memory for a {call} of {size:,} bytes")
         name = with_origin(f"a {call} allocation")
         allocation = self._gpu.device.allocate(size, name, is_pinned=is_pinned) if size else None
         store(out, allocation.address if allocation else 0)
+        if allocation:
+            self._calls[allocation] = call
         return allocation
+
+    def _free(self, allocation: Allocation) -> None:
+        self._calls.pop(allocation, None)
+        self._gpu.free(allocation)
 
     def _starting_at(self, address: int) -> Allocation:
         allocation = self._gpu.device.allocation_at(address)

@@ -1,6 +1,7 @@
 """HIP's streams, events and graphs. native/streams.cpp calls these methods as `order_NAME`."""
 
 import ctypes
+import threading
 import weakref
 from typing import Any
 
@@ -9,12 +10,13 @@ from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
 from mxfp4_bundle.fake_rocm.hip.pointers import store
 from mxfp4_bundle.fake_rocm.hip.status import HipError, Status
 from mxfp4_bundle.fake_rocm.streams.captures import Event, Graph, Mode
-from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT
+from mxfp4_bundle.fake_rocm.streams.clocks import DEFAULT, THREADS_STREAMS, name_of
 from mxfp4_bundle.fake_rocm.streams.trail import Work
 
-_LEGACY = 1  # another handle of the default stream
+_LEGACY, _PER_THREAD = 1, 2  # handles that HIP reserves
 _NON_BLOCKING, _UNTIMED = 1, 2  # flags of a stream, and of an event
 _HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_destroyed: set[int] = set()  # streams, whose handles are never used again
 
 
 class _Handles(dict[int, Any]):
@@ -23,6 +25,10 @@ class _Handles(dict[int, Any]):
 
 
 def stream_of(handle: int) -> int:
+    if handle in _destroyed:
+        raise HipError(Status.INVALID_HANDLE, f"{name_of(handle)} is used after hipStreamDestroy")
+    if handle == _PER_THREAD:
+        return THREADS_STREAMS + threading.get_native_id()
     return DEFAULT if handle == _LEGACY else handle
 
 
@@ -35,6 +41,11 @@ class Ordering:
 
     def create_stream(self, out: int, flags: int) -> None:
         store(out, self._queues.clocks.create(is_blocking=not flags & _NON_BLOCKING))
+
+    def destroy_stream(self, handle: int) -> None:
+        if stream_of(handle) != handle or handle == DEFAULT:
+            raise HipError(Status.INVALID_HANDLE)
+        _destroyed.add(handle)
 
     def synchronize(self, *stream: int) -> None:
         self._queues.synchronize(stream_of(*stream) if stream else None)
@@ -68,7 +79,7 @@ class Ordering:
         self._gpu.submit(stream_of(stream), work, lambda: _HostFunction(function)(argument) or [])
 
     def is_capturing(self, stream: int, out: int) -> None:
-        graph = self._queues.captures.get(stream)
+        graph = self._queues.captures.get(stream_of(stream))
         ctypes.c_int.from_address(out).value = 0 if not graph else 2 if graph.spoiled_by else 1
 
     def begin_capture(self, stream: int, mode: int) -> None:
@@ -76,7 +87,7 @@ class Ordering:
 
     def end_capture(self, stream: int, out: int) -> None:
         store(out, 0)
-        self._add(out, self._queues.captures.end(stream))
+        self._add(out, self._queues.captures.end(stream_of(stream)))
 
     def instantiate(self, out: int, graph: int) -> None:
         self._add(out, self._objects[graph])

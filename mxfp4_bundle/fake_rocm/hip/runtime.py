@@ -29,13 +29,13 @@ class Runtime:
 
     def __init__(self, gpu: EmulatedGpu, reporter: Reporter) -> None:
         self._gpu, self._reporter = gpu, reporter
-        modules, memory = Modules(gpu, reporter), MemoryCalls(gpu)
+        modules = Modules(gpu, reporter)
         self._servers = {
             "module": modules,
-            "launch": Launches(gpu, modules, memory),
+            "launch": Launches(gpu, modules),
             "rtc": RuntimeCompiler(reporter),
             "order": Ordering(gpu),
-            "memory": memory,
+            "memory": MemoryCalls(gpu),
         }
         self._handler = _Handler(self.serve)
         Runtime.of_this_process = self

@@ -7,8 +7,8 @@ import itertools
 
 Clock = dict[int, int]  # for each stream, the tick of its last work that comes before
 DEFAULT = 0
+THREADS_STREAMS = 1 << 40  # each thread's own stream is this plus its id
 
-_PER_THREAD = 2  # a handle that HIP reserves
 _FIRST_HANDLE = 16
 
 
@@ -21,7 +21,7 @@ class Clocks:
         self._host: Clock = {}
         self._last_idle = 0  # the tick at which it last waited for the whole device
         # Blocking streams and the default stream wait for each other.
-        self._blocking = {_PER_THREAD}
+        self._blocking: set[int] = set()
         self._ahead_of_default: set[int] = set()
 
     def create(self, is_blocking: bool) -> int:
@@ -72,7 +72,7 @@ class Clocks:
         clock = self._clocks.setdefault(stream, {})
         while stream == DEFAULT and self._ahead_of_default:
             _join(clock, self._clocks.get(self._ahead_of_default.pop(), {}))
-        if stream in self._blocking:
+        if stream in self._blocking or stream >= THREADS_STREAMS:
             self._clocks[DEFAULT] = self._unfinished(self._clocks.get(DEFAULT, {}))
             _join(clock, self._clocks[DEFAULT])
             self._ahead_of_default.add(stream)
@@ -82,6 +82,8 @@ class Clocks:
 def name_of(stream: int) -> str:
     if stream < 0:
         return "a branch of a graph"
+    if stream >= THREADS_STREAMS:
+        return "a thread's own stream"
     return "the default stream" if stream == DEFAULT else f"stream {stream:#x}"
 
 

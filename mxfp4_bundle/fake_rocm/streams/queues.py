@@ -56,7 +56,7 @@ class Queues:
                 if clash.work.freed:  # or every later tensor would say it again
                     self.races.forget_freed()
             self.races.add(footprint, stream, tick, work)
-            if allocation.is_pinned:
+            if allocation.is_pinned and not allocation.is_borrowed:  # whose pages hold more
                 self._pinned.watch(footprint)
 
     def judge_host(self) -> None:

@@ -73,7 +73,7 @@ hipError_t hipSetDevice(int device) { return check_device(device); }
 hipError_t hipDeviceGet(hipDevice_t* out, int device) {
   return answer(out, 0), check_device(device);
 }
-hipError_t hipDeviceReset() { return hipDeviceSynchronize(); }
+hipError_t hipDeviceReset() { return python("memory_reset"); }
 hipError_t hipSetDeviceFlags(unsigned) { return hipSuccess; }
 hipError_t hipDeviceSetLimit(hipLimit_t, size_t) { return hipSuccess; }
 hipError_t hipDeviceCanAccessPeer(int* out, int device, int peer) {

@@ -23,8 +23,10 @@ hipError_t copy_rows(void* to, size_t to_pitch, const void* from, size_t from_pi
   return hipSuccess;
 }
 
+enum Kind { kDevice, kPinned, kManaged };
+
 struct Allocation {
-  uint64_t start, size, is_pinned;
+  uint64_t start, size, is_pinned, is_managed;
 };
 
 Allocation allocation_at(const void* address) {
@@ -38,7 +40,7 @@ Allocation allocation_at(const void* address) {
 extern "C" {
 
 hipError_t hipMalloc(void** out, size_t size) {
-  return python("memory_allocate", out, size, false);
+  return python("memory_allocate", out, size, kDevice);
 }
 hipError_t hipExtMallocWithFlags(void** out, size_t size, unsigned) { return hipMalloc(out, size); }
 hipError_t hipMallocPitch(void** out, size_t* pitch, size_t width, size_t height) {
@@ -49,11 +51,11 @@ hipError_t hipMallocAsync(void** out, size_t size, hipStream_t queue) {
   return python("memory_allocate_on", out, size, queue);
 }
 hipError_t hipHostMalloc(void** out, size_t size, unsigned) {
-  return python("memory_allocate", out, size, true);
+  return python("memory_allocate", out, size, kPinned);
 }
 hipError_t hipHostAlloc(void** out, size_t size, unsigned) { return hipHostMalloc(out, size, 0); }
 hipError_t hipMallocManaged(void** out, size_t size, unsigned) {
-  return hipHostMalloc(out, size, 0);
+  return python("memory_allocate", out, size, kManaged);
 }
 hipError_t hipHostGetDevicePointer(void** out, void* host, unsigned) { return answer(out, host); }
 hipError_t hipFreeAsync(void* block, hipStream_t queue) {
@@ -69,6 +71,8 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t* out, const void* addre
   const Allocation found = allocation_at(address);
   if (!found.size) return answer(out, hipPointerAttribute_t{hipMemoryTypeUnregistered, -2});
   void* same = const_cast<void*>(address);
+  if (found.is_managed)
+    return answer(out, hipPointerAttribute_t{hipMemoryTypeManaged, 0, same, same, 1});
   return answer(out, found.is_pinned ? hipPointerAttribute_t{hipMemoryTypeHost, 0, same, same}
                                      : hipPointerAttribute_t{hipMemoryTypeDevice, 0, same});
 }

@@ -11,7 +11,7 @@ hipError_t hipStreamCreate(hipStream_t* out) { return hipStreamCreateWithFlags(o
 hipError_t hipStreamCreateWithPriority(hipStream_t* out, unsigned flags, int) {
   return hipStreamCreateWithFlags(out, flags);
 }
-hipError_t hipStreamDestroy(hipStream_t) { return hipSuccess; }
+hipError_t hipStreamDestroy(hipStream_t queue) { return python("order_destroy_stream", queue); }
 hipError_t hipStreamSynchronize(hipStream_t queue) { return python("order_synchronize", queue); }
 hipError_t hipStreamQuery(hipStream_t queue) { return hipStreamSynchronize(queue); }
 hipError_t hipStreamWaitEvent(hipStream_t queue, hipEvent_t event, unsigned) {

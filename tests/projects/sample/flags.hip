@@ -1,0 +1,8 @@
+// It compiles only if each pass has its own flags.
+#include <hip/hip_runtime.h>
+
+enum Small { kOne };
+static_assert(sizeof(Small) == 1 && BOTH && APPENDED && __has_include("src/factor.h"));
+#if defined(__HIP_DEVICE_COMPILE__) != defined(DEVICE) || defined(DEVICE) == defined(HOST)
+#error
+#endif
