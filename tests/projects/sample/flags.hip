@@ -2,7 +2,8 @@
 #include <hip/hip_runtime.h>
 
 enum Small { kOne };
-static_assert(sizeof(Small) == 1 && BOTH && APPENDED && __has_include("src/factor.h"));
-#if defined(__HIP_DEVICE_COMPILE__) != defined(DEVICE) || defined(DEVICE) == defined(HOST)
+static_assert(sizeof(Small) == 1 && BOTH && APPENDED);
+#if !__has_include("src/factor.h") || defined(__HIP_DEVICE_COMPILE__) != defined(DEVICE) || \
+                   defined(DEVICE) == defined(HOST)
 #error
 #endif
