@@ -20,7 +20,7 @@ struct Grid {
 };
 
 void __ockl_grid_sync(void) {
-  struct Grid* grid = ((struct Grid* CONTROL*)__builtin_amdgcn_implicitarg_ptr())[11];
+  struct Grid* grid = ((struct Grid * CONTROL*)__builtin_amdgcn_implicitarg_ptr())[11];
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
   __builtin_amdgcn_s_barrier();
   if (!(__builtin_amdgcn_workitem_id_x() | __builtin_amdgcn_workitem_id_y() |
