@@ -25,7 +25,7 @@ test: $(INSTALLED)
 	$(BIN)/mxfp4-bundle build --check
 	@# The tests start hundreds of processes, and some machines let none of them keep bytecode.
 	$(BIN)/python -m compileall -q mxfp4_bundle
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 rocm: $(ROCM)/include/hip/hip_runtime.h
 

@@ -186,7 +186,10 @@ def endings(tmp_path_factory):
     ],
 )
 def test_how_a_program_ends(endings, way, status, kinds):
-    _, report = judged(endings, f"exec ./a.out {way}", "--max-instructions=10000")
+    # A shell's background job, as CI may be, starts with SIGINT ignored.
+    _, report = judged(
+        endings, f"exec env --default-signal ./a.out {way}", "--max-instructions=10000"
+    )
     assert (report["status"], [each["kind"] for each in report["findings"]]) == (status, kinds)
 
 
