@@ -19,7 +19,7 @@ from mxfp4_bundle.toolchain.compiler import (
 )
 from mxfp4_bundle.toolchain.headers import find_hip
 
-_FILES = Path(__file__).with_name("rocm")  # copied as they are
+_FILES = Path(__file__).with_name("rocm_files")  # copied as they are
 # CMake refuses a compiler whose name holds "hipcc", and Makefiles expect hipcc's ways of $HIPCXX.
 _DRIVERS = {
     "hipcc": ("bin/hipcc", "bin/hipcxx"),
