@@ -1,7 +1,7 @@
 // HIP's CUDA-like bfloat16 types, over the compiler's __bf16 as in ROCm 7.
 #pragma once
 
-#include <hip/amd_detail/narrow_float.h>
+#include <hip/amd_detail/qualifiers.h>
 
 struct alignas(2) __hip_bfloat16_raw {
   unsigned short x;
@@ -104,8 +104,7 @@ MXB_DEVICE __hip_bfloat162 unsafeAtomicAdd(__hip_bfloat162* to, __hip_bfloat162 
   return __builtin_bit_cast(__hip_bfloat162, old);
 }
 
-MXB_NARROW_FUNCTIONS(__hip_bfloat16, __hip_bfloat162, __hip_bfloat16)
-MXB_NARROW_OPERATORS(__hip_bfloat16, __hip_bfloat162, __hip_bfloat16)
+#include "bf16_functions.h"
 
 #define HIPRT_ZERO_BF16 __ushort_as_bfloat16(0x0000)
 #define HIPRT_NEG_ZERO_BF16 __ushort_as_bfloat16(0x8000)

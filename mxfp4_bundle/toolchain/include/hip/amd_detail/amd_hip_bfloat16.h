@@ -1,7 +1,7 @@
 // HIP's older bfloat16 type. It rounds with integer arithmetic, as AMD's does.
 #pragma once
 
-#include <hip/amd_detail/narrow_float.h>
+#include <hip/amd_detail/qualifiers.h>
 
 struct hip_bfloat16 {
   enum truncate_t { truncate };
