@@ -46,6 +46,11 @@ _ROCM_NAME = re.compile(
     r"|'(?:const )?(__hip_fp8(?:x\d)?_e\w+|__hip_cvt_\w+_to_fp8\w*)"
     r"|no \w+ named '(\w+)' in (?:namespace )?'(?:at|c10)::(?:cuda|hip)"
 )
+# More that only the basic headers may be short of: an overload for bf16, or a newer call.
+_BEYOND_BASIC = re.compile(
+    r"undeclared identifier '(hip(?:rtc)?[A-Z]\w+|HIPRT_\w+|make_bfloat162)'"
+    r"|no matching function for call to '(\w+)'(?s:.*)amd_hip_fp16\.h.*from '__hip_bfloat16"
+)
 
 Option = tuple[str, ...]
 
@@ -157,8 +162,10 @@ def excusing_what_we_lack() -> Iterator[None]:
         yield
     except CompileError as error:
         first = next((line for line in str(error).splitlines() if "error: " in line), "")
-        if found := _ROCM_HEADER.search(first) or _ROCM_NAME.search(first):
-            name, hip = found[found.lastindex or 0], find_hip()
+        hip, first_with_notes = find_hip(), "error: ".join(str(error).split("error: ")[:2])
+        found = _ROCM_HEADER.search(first) or _ROCM_NAME.search(first)
+        if found := found or (None if hip.rocm else _BEYOND_BASIC.search(first_with_notes)):
+            name = found[found.lastindex or 0]
             raise UnjudgedError(
                 f"{name} is not available with {find_compiler().description} and the headers of "
                 f"{hip.description}, though a whole ROCm may have it"

@@ -1,4 +1,4 @@
-"""The values of functions that our own headers compose."""
+"""What our own headers compute, and what happens where they end."""
 
 import math
 import struct
@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from scipy import special
 
+from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.emulator import Device, Launch
+from mxfp4_bundle.toolchain.compiler import CompileError
 from mxfp4_bundle.toolchain.device import compile_device
 
 # `x` holds 0.25, 3, 4 and 12.
@@ -41,3 +43,20 @@ def test_values():
     run = device.run(Launch(code, code.kernels["k"], (1, 1, 1), (1, 1, 1), 0, arguments))
     assert not run.findings
     assert dict(zip(VALUES, out.data.view(np.float32), strict=True)) == pytest.approx(VALUES, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("statement", "error"),
+    [
+        ("__hadd_sat(pair.x, pair.y);", UnjudgedError),
+        ("make_bfloat162(pair.x, pair.y);", UnjudgedError),
+        ("__hadd(pair.x);", CompileError),
+    ],
+)
+def test_a_name_that_only_the_real_headers_may_have_is_unjudged(monkeypatch, statement, error):
+    monkeypatch.delenv("ROCM_PATH", raising=False)
+    source = f"""#include <hip/hip_bf16.h>
+        #include <hip/hip_fp16.h>
+        __global__ void k(__hip_bfloat162 pair) {{ {statement} }}"""
+    with pytest.raises(error):
+        compile_device(source, [])
