@@ -27,6 +27,7 @@ Runner = Callable[[Device, Launch], Run]
 # Is told of each piece of work: its stream, its start on the host's clock, and its length.
 Listener = Callable[[Work, int, float, float], None]
 
+_WORDS_TO_EXPLAIN = 256
 _WAITS = "the kernel may be waiting for the host, which cannot run until it has ended"
 _STOPPED = "a launch stopped at a finding that was accepted, so it has no result to judge"
 _TIMED = "the program timed work on the GPU, and got the emulator's times"
@@ -178,12 +179,16 @@ class EmulatedGpu:
     def _undefined_leaves(
         self, allocation: Allocation, address: int, undefined: NDArray[np.uint8]
     ) -> None:
-        """A struct's padding, or a buffer's spare end, may never be looked at."""
-        words = np.flatnonzero(undefined[: len(undefined) // 4 * 4].reshape(-1, 4).all(1))
-        cause = self.device.explain_undefined(address + 4 * int(words[0])) if len(words) else None
-        if cause and self.runs_a_program:
+        """A struct's padding or a buffer's spare end may never be looked at. But a copy of nothing
+        else, which a kernel has written, is a wrong result."""
+        is_undefined = undefined[: len(undefined) // 4 * 4].reshape(-1, 4).all(1)
+        words = np.flatnonzero(is_undefined)
+        tried = words[:: len(words) // _WORDS_TO_EXPLAIN + 1].tolist()
+        causes = (self.device.explain_undefined(address + 4 * word) for word in tried)
+        if self.runs_a_program and (cause := next(filter(None, causes), None)):
             message = f"{cause.message}; a memcpy takes it to the host at {running_line()}"
-            self.add(replace(cause, message=message, severity="warning"))
+            severity = "error" if is_undefined.all() else "warning"
+            self.add(replace(cause, message=message, severity=severity))
         else:
             self.lose_track_of_undefined(allocation.name, "a memcpy")
 

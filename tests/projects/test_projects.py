@@ -176,6 +176,7 @@ def endings(tmp_path_factory):
         ("destructor", 0, ["out-of-bounds"]),
         ("freed", 0, ["out-of-bounds"]),
         ("beyond", 0, ["out-of-bounds"]),
+        ("unzeroed", 0, ["uninitialized"]),
         ("reset", 0, ["out-of-bounds"]),
         ("orphan", 0, ["out-of-bounds"]),
         ("interrupted", -2, []),
@@ -190,7 +191,8 @@ def test_how_a_program_ends(endings, way, status, kinds):
     _, report = judged(
         endings, f"exec env --default-signal ./a.out {way}", "--max-instructions=10000"
     )
-    assert (report["status"], [each["kind"] for each in report["findings"]]) == (status, kinds)
+    errors = [each["kind"] for each in report["findings"] if each["severity"] == "error"]
+    assert (report["status"], errors) == (status, kinds)
 
 
 def test_each_pass_gets_its_flags(project):

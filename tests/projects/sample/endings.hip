@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 __global__ void store(int* to) { to[threadIdx.x] = 1; }
+__global__ void add(int* to) { atomicAdd(to, 1); }
 __global__ void store_through(int** to) { **to = 7; }
 __global__ void await(volatile int* flag) { while (!*flag); }
 
@@ -27,6 +28,7 @@ int main(int, char** arguments) {
   if (way == "destructor") last.memory = device;
   if (way == "freed") (void)hipFree(device), (void)hipMemset(device, 0, 4);
   if (way == "beyond") (void)hipMemcpy(&host, device + 1, 4, hipMemcpyDefault);
+  if (way == "unzeroed") add<<<1, 1>>>(device), (void)hipMemcpy(&host, device, 4, hipMemcpyDefault);
   if (way == "reset") (void)hipDeviceReset(), store<<<1, 1>>>(device);
   if (way == "orphan" && !fork()) usleep(300000), store<<<1, 2>>>(device);
   if (way == "interrupted") raise(SIGINT), store<<<1, 2>>>(device);
