@@ -15,7 +15,7 @@ from mxfp4_bundle.fake_rocm.hip.rocm import shared_python
 from mxfp4_bundle.leaderboard import submit
 from mxfp4_bundle.toolchain import compiler
 from mxfp4_bundle.toolchain.binaries import NO_DISASSEMBLER
-from mxfp4_bundle.toolchain.headers import GET_HEADERS, find_hip
+from mxfp4_bundle.toolchain.headers import find_hip
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _check(name: str, find: Callable[[], str], enables: str) -> Check:
 
 def _rocms_headers() -> str:
     if not (rocm := find_hip().rocm):
-        raise UnjudgedError(find_hip().refusal or GET_HEADERS)
+        raise UnjudgedError(find_hip().advice)
     return str(rocm)
 
 

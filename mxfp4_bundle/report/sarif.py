@@ -51,6 +51,8 @@ def sarif(alerts: Sequence[Alert], subject: str, properties: Json) -> Json:
         "tool": {"driver": driver},
         "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
         "results": results,
+        # With no results, a build that failed would look like clean code.
+        "invocations": [{"executionSuccessful": bool(results) or properties["verdict"] == "pass"}],
         "properties": properties,
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}

@@ -12,7 +12,7 @@ from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.toolchain.compiler import DEFAULT_ROCM, package_folder, rocm_folders
 
 INCLUDE = Path(__file__).with_name("include")
-GET_HEADERS = "`mxfp4-bundle rocm DIR` gets ROCm's real headers, and ROCM_PATH=DIR then uses them"
+_GET_HEADERS = "`mxfp4-bundle rocm DIR` gets ROCm's real headers, for use as ROCM_PATH"
 _OLDEST_HIP = (7, 0)  # the first release for gfx950
 
 # AMD's LLVM wheel has hiprtc's built-in header, which is many of HIP's joined. These stand in it
@@ -45,6 +45,15 @@ class HipFiles:
         return "HIP {}.{} ".format(*_version(self.include)) + origin
 
     @property
+    def advice(self) -> str:
+        """How to get the real headers."""
+        named = [root for root in rocm_folders() if root != DEFAULT_ROCM]
+        miss = (
+            f"{named[0]}, which ROCM_PATH or ROCM_HOME names, has no include/hip. " if named else ""
+        )
+        return self.refusal or miss + _GET_HEADERS
+
+    @property
     def clang_headers(self) -> Path | None:
         """The folder with clang's own HIP wrapper, which the ziglang wheel leaves out."""
         pattern = "llvm/lib/clang/*/include/__clang_hip_runtime_wrapper.h"
@@ -62,7 +71,7 @@ def _find_hip(*roots: Path) -> HipFiles:
     if rocm and versions[rocm] < _OLDEST_HIP:
         # It is passed over if it merely lies there, and refused if the user has named it.
         refusal = "{} has the headers of HIP {}.{}, ".format(rocm, *versions[rocm])
-        refusal += f"which is too old for {ARCH}. Unset ROCM_PATH; or {GET_HEADERS}"
+        refusal += f"which is too old for {ARCH}. Unset ROCM_PATH; or {_GET_HEADERS}"
         rocm, refusal = None, refusal * (rocm != DEFAULT_ROCM)
     triton = package_folder("triton")
     folders = [rocm / "amdgcn/bitcode"] if rocm else []

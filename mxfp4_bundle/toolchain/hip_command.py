@@ -11,7 +11,7 @@ from mxfp4_bundle.base.errors import UnjudgedError
 from mxfp4_bundle.base.hardware import ARCH
 from mxfp4_bundle.codeobject.source_map import SYSTEM_PREFIX
 from mxfp4_bundle.toolchain.compiler import CompileError, find_compiler, run_tool
-from mxfp4_bundle.toolchain.headers import GET_HEADERS, INCLUDE, find_hip, own_headers_digest
+from mxfp4_bundle.toolchain.headers import INCLUDE, find_hip, own_headers_digest
 
 PRELUDE = "mxfp4_prelude.h"
 # For the cache, which checks every header that a compile read. The driver drops -MD for a device.
@@ -169,7 +169,7 @@ def excusing_what_we_lack() -> Iterator[None]:
             raise UnjudgedError(
                 f"{name} is not available with {find_compiler().description} and the headers of "
                 f"{hip.description}, though a whole ROCm may have it"
-                + f". {GET_HEADERS}" * (not hip.rocm)
+                + f". {hip.advice}" * (not hip.rocm)
                 + f"\n{first}"
             ) from None
         raise

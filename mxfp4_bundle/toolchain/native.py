@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from mxfp4_bundle.base import progress
 from mxfp4_bundle.base.cache import cached, tree_digest
 from mxfp4_bundle.toolchain.compiler import Compiler, find_compiler, run_tool
 
@@ -27,6 +28,7 @@ def build_library(
 
     def compile_one(source: Path) -> Path:
         def build(folder: Path) -> None:
+            progress.tell(f"compiling the tool's own {source.name}, which is done only once")
             run_tool([*command, *flags, "-w", "-c", source, "-o", folder / "unit.o"])
 
         return cached("object", keys[source], build) / "unit.o"

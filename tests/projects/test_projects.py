@@ -93,8 +93,9 @@ def test_rocms_own_headers(project):
 
 
 def test_what_only_a_whole_rocm_has_is_unjudged_and_a_fault_is_not(project):
-    done, report = judged(project, "hipcc reduce.cpp")
-    assert done.returncode == 3 and "mxfp4-bundle rocm" in report["findings"][0]["message"]
+    done, report = judged(project, "hipcc reduce.cpp", ROCM_PATH="/mistyped")
+    message = report["findings"][0]["message"]
+    assert done.returncode == 3 and "mxfp4-bundle rocm" in message and "/mistyped" in message
 
     (project / "blas.cpp").write_text(
         'extern "C" int hipblasCreate(); int main() { hipblasCreate(); }'

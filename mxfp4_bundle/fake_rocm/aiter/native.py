@@ -18,7 +18,7 @@ from mxfp4_bundle.fake_rocm import patching
 from mxfp4_bundle.fake_rocm.aiter import context
 from mxfp4_bundle.fake_rocm.hip import torch_cpp
 from mxfp4_bundle.fake_rocm.hip.failures import FAILURES_VARIABLE
-from mxfp4_bundle.toolchain.headers import GET_HEADERS, find_hip
+from mxfp4_bundle.toolchain.headers import find_hip
 from mxfp4_bundle.toolchain.hip_command import toolchain_key
 
 _CK = "3rdparty/composable_kernel"
@@ -109,7 +109,7 @@ def _sources(root: Path) -> list[object]:
 
 def _require_headers(name: str) -> None:
     if not find_hip().rocm:
-        context.refuse(f"aiter's {name} is HIP code that needs more headers: {GET_HEADERS}")
+        context.refuse(f"aiter's {name} is HIP code that needs more headers: {find_hip().advice}")
 
 
 def allow_qualified_schemas() -> None:

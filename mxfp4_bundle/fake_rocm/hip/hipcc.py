@@ -80,7 +80,9 @@ def main(driver: str, *arguments: str) -> int:
         return 0
     except BuildFailure as error:
         failure = error
-    except (BundleError, OSError) as error:
+    except OSError as error:
+        failure = BuildFailure(f"{driver}: error: {error.filename}: {error.strerror}", False)
+    except BundleError as error:
         is_unjudged = isinstance(error, UnjudgedError) or bool(ROCM_SYMBOL.search(str(error)))
         failure = BuildFailure(f"{driver}: {error}", is_unjudged)
     print(failure.spelled, file=sys.stderr)
