@@ -7,7 +7,7 @@ ROCM := build/rocm
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 CPP = $(shell find kernels templates mxfp4_bundle tests -name '*.hip' -o -name '*.[ch]pp' -o -name '*.[ch]')
 
-.PHONY: all experts rocm test engines test-engines format docs benchmark clean
+.PHONY: all experts rocm test engines test-engines test-peers format docs benchmark clean
 
 all: $(INSTALLED)
 	$(BIN)/mxfp4-bundle build
@@ -33,6 +33,9 @@ engines: $(ENGINES)/.installed
 
 test-engines: engines
 	$(BIN)/pytest -q -n auto $(wildcard tests/engines/test_*.py)
+
+test-peers: $(INSTALLED)
+	$(BIN)/pytest -q -n auto tests/peers/test_peers.py
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .
