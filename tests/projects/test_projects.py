@@ -174,6 +174,7 @@ def endings(tmp_path_factory):
     ("way", "status", "kinds"),
     [
         ("unsynced", 0, ["global-race"]),
+        ("abrupt", 0, ["global-race"]),
         ("destructor", 0, ["out-of-bounds"]),
         ("freed", 0, ["out-of-bounds"]),
         ("beyond", 0, ["out-of-bounds"]),

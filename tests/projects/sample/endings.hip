@@ -25,6 +25,7 @@ int main(int, char** arguments) {
   (void)hipMalloc(&device, 4);
   (void)hipMallocManaged(&managed, 8);
   if (way == "unsynced") return store<<<1, 1>>>(managed), *managed - 1;
+  if (way == "abrupt") store<<<1, 1>>>(managed), _exit(*managed - 1);
   if (way == "destructor") last.memory = device;
   if (way == "freed") (void)hipFree(device), (void)hipMemset(device, 0, 4);
   if (way == "beyond") (void)hipMemcpy(&host, device + 1, 4, hipMemcpyDefault);

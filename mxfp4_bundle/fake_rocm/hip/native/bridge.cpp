@@ -4,6 +4,8 @@
 #include "bridge.hpp"
 
 #include <dlfcn.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <clocale>
@@ -18,7 +20,7 @@ extern "C" void mxfp4_attach(Handler);
 namespace {
 
 std::atomic<Handler> handler = nullptr;
-std::atomic<bool> was_attached = false;
+std::atomic<pid_t> attached_in = 0;
 
 template <class Result, class... Arguments>
 Result call(const char* name, Arguments... arguments) {
@@ -70,17 +72,26 @@ void join_program() {
 
 Handler python_side() {
   static std::once_flag once;
-  if (!was_attached) std::call_once(once, join_program);
+  if (!attached_in) std::call_once(once, join_program);
   return handler;
 }
 
 extern "C" {
 
 void mxfp4_attach(Handler serve) {
-  was_attached = true;
+  attached_in = getpid();
   // A Python that ends detaches first, so only an exit from C++ gets through.
   if ((handler = serve)) std::atexit([] { python("exiting"); });
 }
+
+// These skip the exit handlers, and so would lose what the host has done since its last call. A
+// signal handler that interrupted a call, or a child of vfork, must not enter Python.
+void _exit(int status) {
+  if (attached_in == getpid() && !calls_under_way) python("exiting");
+  for (;;) syscall(SYS_exit_group, status);
+}
+void _Exit(int status) noexcept { _exit(status); }
+
 int mxfp4_unmodelled(const char* name) { return python("unmodelled", name); }
 
 }  // extern "C"

@@ -11,6 +11,7 @@ using Handler = int (*)(const char* method, const uint64_t* arguments, int count
 // Python's side, or null if there is none: outside `run`, or once Python has ended.
 Handler python_side();
 
+inline thread_local int calls_under_way = 0;
 inline thread_local hipError_t last_error = hipSuccess;
 
 // Keeps a failure for hipGetLastError.
@@ -27,8 +28,10 @@ hipError_t python(const char* method, Words... words) {
   std::fenv_t programs;
   std::fegetenv(&programs);
   std::fesetenv(FE_DFL_ENV);
+  ++calls_under_way;
   const Handler handler = python_side();
   const int status = handler ? handler(method, arguments, sizeof...(words)) : hipErrorNoDevice;
+  --calls_under_way;
   std::fesetenv(&programs);
   return noted(hipError_t(status));
 }
