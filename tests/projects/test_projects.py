@@ -158,7 +158,8 @@ def test_aiters_jit_needs_the_headers_and_follows_its_source(tmp_path):
     call = tmp_path, "python -c 'import aiter; print(aiter.answer())'", "--aiter=."
     done, report = judged(*call)
     assert done.returncode == 3 and "needs more headers" in report["findings"][0]["message"]
-    assert judged(*call, ROCM_PATH=str(ROCM))[0].stdout == "42\n"
+    for _ in ("built", "from the cache"):
+        assert judged(*call, ROCM_PATH=str(ROCM))[0].stdout == "42\n"
     (tmp_path / "csrc/answer.cu").write_text(AITER["csrc/answer.cu"].replace("42", "43"))
     assert judged(*call, ROCM_PATH=str(ROCM))[0].stdout == "43\n"
 

@@ -85,6 +85,7 @@ def adapt(core: ModuleType, root: Path) -> None:
             built = cached("aiter", [*_sources(root), settings, arguments], build)
         except (Exception, SystemExit) as error:
             context.refuse(f"aiter's {md_name} does not build here: {error}")
+        library.parent.mkdir(exist_ok=True)
         library.unlink(missing_ok=True)
         shutil.copy(built / library.name, library)
         importlib.invalidate_caches()
