@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 from engines.driving import drive, tool
+from engines.plain import QUARK
 from safetensors.torch import save_file
 
 from mxfp4_bundle import mxfp4
@@ -24,7 +25,6 @@ SHARDS = {
     "self_attn.kv_b_proj": (2 * INNER, HIDDEN),
     "mlp.unlisted_proj": (64, HIDDEN),
 }
-FP4 = {"dtype": "fp4", "qscheme": "per_group", "group_size": 32, "scale_format": "e8m0"}
 CONFIG = {
     "architectures": ["Qwen2ForCausalLM"],
     "hidden_size": HIDDEN,
@@ -33,17 +33,7 @@ CONFIG = {
     "num_attention_heads": 4,
     "num_key_value_heads": 1,
     "head_dim": 64,
-    "quantization_config": {
-        "quant_method": "quark",
-        "export": {"kv_cache_group": [], "pack_method": "reorder"},
-        "exclude": ["lm_head"],
-        "layer_quant_config": {},
-        "layer_type_quant_config": {},
-        "global_quant_config": {
-            "weight": FP4 | {"is_dynamic": False},
-            "input_tensors": FP4 | {"is_dynamic": True},
-        },
-    },
+    "quantization_config": QUARK,
 }
 BATCH_INVARIANCE = {
     "vllm": "VLLM_BATCH_INVARIANT",
