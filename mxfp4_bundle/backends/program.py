@@ -25,6 +25,7 @@ from mxfp4_bundle.base.scratch import PROGRAM_VARIABLE, is_held
 from mxfp4_bundle.fake_rocm import machine, triton
 from mxfp4_bundle.fake_rocm.activity import Activity
 from mxfp4_bundle.fake_rocm.emulated_gpu import EmulatedGpu
+from mxfp4_bundle.fake_rocm.hip.rocm import ahead_of
 from mxfp4_bundle.fake_rocm.stopwatch import Stopwatch
 
 DEFAULT_SCHEDULE = 2  # a shuffle, since a program is run only once
@@ -53,10 +54,9 @@ class Journal:
 
     def environment(self) -> dict[str, str]:
         """With this, a process joins the program."""
-        paths = [str(_STARTUP), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
         return {
             PROGRAM_VARIABLE: str(self.folder),
-            "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(paths))),
+            "PYTHONPATH": ahead_of("PYTHONPATH", _STARTUP),
             "OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "passive"),
         }
 

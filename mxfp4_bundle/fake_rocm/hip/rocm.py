@@ -54,7 +54,7 @@ def environment() -> dict[str, str]:
         "CMAKE_PREFIX_PATH": f"{prefixes}{os.pathsep}{rocm / 'missing'}",
         "HIPCXX": os.environ.get("HIPCXX") or str(rocm / "bin/hipcxx"),
         "MXFP4_BUNDLE_CACHE": str(cache_dir()),  # in case the program changes HOME
-        # For native/embedding.cpp.
+        # For native/bridge.cpp.
         "MXFP4_BUNDLE_PYTHON": sys.executable,
         "MXFP4_BUNDLE_LIBPYTHON": str(shared_python()),
     }
