@@ -92,7 +92,11 @@ def _keep(folder: Path, binary: bytes, listing: list[Instruction]) -> None:
     save(folder, binary, read_contents(binary), listing)
     # Lets load_binary know these bytes again, as after hiprtc or `hipcc --genco`.
     final = Path("../..", folder.parent.name, folder.stem)
-    cached("built", [own_version(), binary], lambda note: (note / "folder").symlink_to(final))
+    note = cached("built", [own_version(), binary], lambda note: None)
+    # The newest build takes the link over, since an earlier one of these bytes may be gone.
+    (link := note / folder.name).unlink(missing_ok=True)
+    link.symlink_to(final)
+    link.replace(note / "folder")
 
 
 def _print(text: str, folder: Path) -> str:

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import struct
@@ -224,6 +225,16 @@ def test_a_compiler_that_is_not_there(monkeypatch):
     monkeypatch.setenv("MXFP4_BUNDLE_COMPILER", "clang-none")
     with pytest.raises(UnjudgedError, match="'clang-none', which is not a program"):
         compile_device(PROGRAM, [])
+
+
+def test_a_binary_is_known_again_after_its_first_build_is_evicted(monkeypatch):
+    source = f"__attribute__((global)) void k() {{}}  // {os.urandom(8).hex()}"
+    first = compile_device(source, ["-DFIRST"])
+    binary = first.path.read_bytes()
+    shutil.rmtree(first.path.parent)
+    second = compile_device(source, ["-DSECOND"])
+    monkeypatch.setattr(binaries, "has_disassembler", lambda: False)
+    assert load_binary(binary).path == second.path
 
 
 def test_our_own_binaries_need_no_disassembler(monkeypatch):
